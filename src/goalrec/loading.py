@@ -3,17 +3,17 @@
 import os
 
 from goalrec.errors import GoalrecError
+from goalrec.inference.index import exported_scorer
 from goalrec.inference.model_file import Bundle
 from goalrec.inference.recommender import Recommender
 from goalrec.inference.rules import RULES
-from goalrec.inference.runtime import OnnxScorer
 
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> Recommender:
     """Open a saved model. Only one that cannot be exported to ONNX, such as a beam search, imports torch."""
     bundle = Bundle.read(path)
     if bundle.graph is not None:
-        return Recommender(bundle, OnnxScorer(bundle.graph, threads))
+        return Recommender(bundle, exported_scorer(bundle.graph, bundle.index, threads))
     if bundle.manifest.model in RULES:
         return Recommender(bundle, RULES[bundle.manifest.model](bundle.counts))
     try:

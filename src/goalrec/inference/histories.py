@@ -67,9 +67,10 @@ class HistoryParser:
         self._codes = vocabulary.codes
         self._schema = schema
         self._events: dict[Any, int] = {None: 0, **event_codes(schema.event_names)}
+        self._spelled = {name: self.event_code(name) for name in schema.event_names}
 
     def __call__(self, histories: Iterable[History]) -> Histories:
-        codes, timed = self._codes, self._schema.has_clock
+        codes, spelled, timed = self._codes, self._spelled, self._schema.has_clock
         unknown: dict[str, int] = {}
         items, events, times, offsets = [0], [0], [NO_TIME], [1]  # A spare event, so that no array is empty.
         for history in histories:
@@ -83,7 +84,7 @@ class HistoryParser:
                     item = item_id(item)
                 code = codes.get(item)
                 items.append(unknown.setdefault(item, len(codes) + len(unknown)) if code is None else code)
-                events.append(self.event_code(name))
+                events.append(spelled[name] if type(name) is str and name in spelled else self.event_code(name))
                 times.append(to_microseconds(time) if timed and time is not None else NO_TIME)
             offsets.append(len(items))
         bounds = np.array(offsets)

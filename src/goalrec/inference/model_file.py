@@ -5,6 +5,7 @@ import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,13 @@ from goalrec.data.vocabulary import Schema, Vocabulary
 from goalrec.errors import parse_options
 from goalrec.inference.archive import checksums, read_archive, write_archive
 from goalrec.inference.filters import Exclude
+from goalrec.inference.index import IndexFiles
+from goalrec.inference.scoring import ItemTables
 from goalrec.inference.steering import Dial
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TABLES = ("counts", "earned", "last_seen", "retired", "sketch")
+_SCANS = "scans/"
 _TEXTS = ("item_ids", "titles", "attributes")
 
 
@@ -70,6 +74,8 @@ class Bundle:
     """The network's state as safetensors; a rule has none."""
     graph: bytes | None = None
     """The network in ONNX, where it can be exported."""
+    index: IndexFiles | None = None
+    """With it, the graph gives `Factors` rather than `Scores`."""
 
     @cached_property
     def version(self) -> str:
@@ -87,6 +93,9 @@ class Bundle:
         if catalogue := self.catalogue:
             tables |= {"catalogue.offsets": catalogue.offsets, "catalogue.codes": catalogue.codes}
             members["catalogue.json"] = json.dumps({name: getattr(catalogue, name) for name in _TEXTS}).encode()
+        if self.index:
+            tables |= {f"index.{name}": table for name, table in self.index.tables._asdict().items()}
+            members |= {f"{_SCANS}{name}.onnx": scan for name, scan in self.index.scans.items()}
         members["tables.safetensors"] = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in tables.items()})
         networks = {"weights.safetensors": self.weights, "graph.onnx": self.graph}
         return members | {name: content for name, content in networks.items() if content is not None}
@@ -96,7 +105,9 @@ class Bundle:
         fields, members = read_archive(path, "model", FORMAT_VERSION)
         manifest = parse_options(Manifest, fields, f"entry in the manifest of {path}")
         tables = safetensors.numpy.load(members["tables.safetensors"])
-        catalogue = None
+        catalogue = index = None
+        if scans := {PurePath(name).stem: scan for name, scan in members.items() if name.startswith(_SCANS)}:
+            index = IndexFiles(ItemTables(*(tables[f"index.{name}"] for name in ItemTables._fields)), scans)
         if "catalogue.json" in members:
             item_ids, titles, pairs = (json.loads(members["catalogue.json"])[name] for name in _TEXTS)
             attributes = [(column, value) for column, value in pairs]
@@ -108,5 +119,6 @@ class Bundle:
             catalogue=catalogue,
             weights=members.get("weights.safetensors"),
             graph=members.get("graph.onnx"),
+            index=index,
             **{name: tables[name] for name in _TABLES},
         )

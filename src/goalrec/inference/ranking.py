@@ -66,14 +66,19 @@ class Candidates:
         if len(self._rows):
             rows, codes = np.concatenate([rows, self._rows]), np.concatenate([codes, self._codes])
             scores = np.concatenate([scores, self._scores])
-        order = np.lexsort((codes, -scores, rows))
-        rows, codes, scores = rows[order], codes[order], scores[order]
-        places = np.arange(len(rows)) - np.searchsorted(rows, rows)
-        keep = (places < k) & (scores > NEVER)
-        top = Top(np.full((len(self.catalogue), k), -1), np.full((len(self.catalogue), k), NEVER))
-        cells = rows[keep], places[keep]
-        top.codes[cells], top.scores[cells] = codes[keep], scores[keep]
-        return top
+        return best_of(rows, codes, scores, len(self.catalogue), k)
+
+
+def best_of(rows: np.ndarray, codes: np.ndarray, scores: np.ndarray, n_rows: int, k: int) -> Top:
+    """The k best of each row, from [contenders] arrays."""
+    order = np.lexsort((codes, -scores, rows))
+    rows, codes, scores = rows[order], codes[order], scores[order]
+    places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    keep = (places < k) & (scores > NEVER)
+    top = Top(np.full((n_rows, k), -1), np.full((n_rows, k), NEVER))
+    cells = rows[keep], places[keep]
+    top.codes[cells], top.scores[cells] = codes[keep], scores[keep]
+    return top
 
 
 def pair_keys(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -2,9 +2,10 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -15,16 +16,20 @@ from goalrec.data.vocabulary import recode
 from goalrec.errors import GoalrecError, unknown_name
 from goalrec.inference.filters import AttributeIndex, Exclude, ItemIds, Where, excluded_events, id_set, listed
 from goalrec.inference.histories import Histories, History, HistoryParser
+from goalrec.inference.index import Index, Search
 from goalrec.inference.model_file import Bundle
 from goalrec.inference.ranking import NEVER, Candidates, pair_keys
 from goalrec.inference.rules import RULES
+from goalrec.inference.runtime import in_threads
 from goalrec.inference.scoring import Query, Scorer
 from goalrec.inference.steering import Aim, choose_aim
 
 # A chunk's scores should stay in the processor's cache, and its attention in modest memory.
 SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
-FEWEST_ROWS = 16
+FEWEST_ROWS, ROWS_PER_SEARCH = 16, 192
+Filter = Callable[[np.ndarray, Candidates | Search], tuple[np.ndarray, np.ndarray]]
+"""Applies a request's filters to the candidates of some histories, and returns what those have `seen`."""
 
 
 @dataclass(slots=True)
@@ -120,16 +125,11 @@ class Recommender:
         """One list for each history, the same as `recommend` gives for it alone."""
         parsed = self._parser(histories)
         ranked = self.rank(parsed, k, **options)
-        known, unknown = self.items, parsed.unknown_ids
-        n_items = len(known)
-        lists = [
-            [
-                Recommendation(known[code] if code < n_items else unknown[code - n_items], score, seen)
-                for code, score, seen in zip(*row, strict=True)
-                if code >= 0
-            ]
-            for row in zip(*(part.tolist() for part in ranked), strict=True)
-        ]
+        known, unknown, offered = self.items, parsed.unknown_ids, ranked.codes >= 0
+        n_items, (codes, scores, seen) = len(known), (part[offered].tolist() for part in ranked)
+        ids = [known[code] if code < n_items else unknown[code - n_items] for code in codes]
+        found = map(Recommendation, ids, scores, seen)
+        lists = [list(islice(found, length)) for length in offered.sum(1).tolist()]
         if explain:
             self._explain(parsed, ranked.codes, lists)
         return lists
@@ -140,16 +140,34 @@ class Recommender:
             raise GoalrecError(f"`k` is a whole number from 1 up, not {k!r}.")
         shape = len(histories), min(int(k), len(self.items) + self.manifest.context)
         ranked = Ranked(np.full(shape, -1), np.full(shape, NEVER), np.zeros(shape, bool))
-        for chunk in self.candidates(histories, **options):
-            top = chunk.candidates.top(shape[1])
-            ranked.codes[chunk.rows], ranked.scores[chunk.rows] = top
-            if len(seen := np.sort(pair_keys(*chunk.seen))):
-                offered = pair_keys(np.arange(len(chunk.rows))[:, None], top.codes)
-                ranked.seen[chunk.rows] = seen.take(np.searchsorted(seen, offered), mode="clip") == offered
+        aim, filtered = self._request(histories, options)
+        index = self.scorer if isinstance(self.scorer, Index) and self.scorer.serves(shape[1]) else None
+
+        def fill(chunk: tuple[np.ndarray, Query[np.ndarray]]) -> None:
+            rows, query = chunk
+            candidates = index.search(query) if index else Candidates(self.scorer(query), query.window.items)
+            seen = np.sort(pair_keys(*filtered(rows, candidates)))
+            ranked.codes[rows], ranked.scores[rows] = top = candidates.top(shape[1])
+            if len(seen):
+                offered = pair_keys(np.arange(len(rows))[:, None], top.codes)
+                ranked.seen[rows] = seen.take(np.searchsorted(seen, offered), mode="clip") == offered
+
+        chunks = self._queries(histories, aim, most_rows=ROWS_PER_SEARCH if index else None)
+        if index and index.threads > 1 and len(histories) > ROWS_PER_SEARCH:
+            in_threads(fill, chunks, index.threads)
+        else:
+            for chunk in chunks:
+                fill(chunk)
         return ranked
 
     def candidates(self, histories: Histories, **options: Unpack[Options]) -> Iterator[Chunk]:
-        """Score and filter the histories a chunk at a time."""
+        """Score every item and filter, a chunk of histories at a time."""
+        aim, filtered = self._request(histories, options)
+        for rows, query in self._queries(histories, aim):
+            candidates = Candidates(self.scorer(query), query.window.items)
+            yield Chunk(rows, candidates, filtered(rows, candidates))
+
+    def _request(self, histories: Histories, options: Options) -> tuple[Aim, Filter]:
         for name in options.keys() - Options.__optional_keys__:
             raise unknown_name("option", name, ["k", "explain", *Options.__annotations__])
         aim = self.aim(options.get("prefer"), options.get("goal"))
@@ -159,8 +177,8 @@ class Recommender:
         types = (
             [] if hiding_types is None else list(map(self._parser.event_code, id_set("exclude_events", hiding_types)))
         )
-        for rows, query in self._queries(histories, aim):
-            candidates = Candidates(self.scorer(query), query.window.items)
+
+        def filtered(rows: np.ndarray, candidates: Candidates | Search) -> tuple[np.ndarray, np.ndarray]:
             owners, events = histories.contents(rows)
             items = histories.events.items[events]
             if exclude != "none" or types:
@@ -168,7 +186,9 @@ class Recommender:
                 candidates.remove(owners[hiding], items[hiding])
             if banned is not None:
                 candidates.remove_everywhere(banned)
-            yield Chunk(rows, candidates, (owners, items))
+            return owners, items
+
+        return aim, filtered
 
     def aim(self, prefer: Mapping[str, float] | None = None, goal: Mapping[str, float] | None = None) -> Aim:
         if prefer is None and goal is None:
@@ -178,8 +198,9 @@ class Recommender:
     def estimate(self, histories: Histories, codes: np.ndarray) -> np.ndarray | None:
         """[histories, items, objectives] The expected rewards of the items `codes`, if the model estimates any."""
         estimates = np.empty((*codes.shape, len(self.objectives)), np.float32)
+        score = self.scorer.factors if isinstance(self.scorer, Index) else self.scorer
         for rows, query in self._queries(histories, self._default_aim, codes):
-            if (found := self.scorer(query).estimates) is None:
+            if (found := score(query).estimates) is None:
                 return None
             estimates[rows] = found
         return estimates
@@ -203,12 +224,12 @@ class Recommender:
         scorer = RULES[name](self.bundle.counts)
         changes = {"model": name, "config": {}, "context": scorer.context, "dial": type(self.manifest.dial)()}
         manifest = self.manifest.model_copy(update=changes | {"training": [], "validation": None, "calibration": {}})
-        return Recommender(replace(self.bundle, manifest=manifest, weights=None, graph=None), scorer)
+        return Recommender(replace(self.bundle, manifest=manifest, weights=None, graph=None, index=None), scorer)
 
     def _queries(
-        self, histories: Histories, aim: Aim, asked: np.ndarray | None = None
+        self, histories: Histories, aim: Aim, asked: np.ndarray | None = None, most_rows: int | None = None
     ) -> Iterator[tuple[np.ndarray, Query[np.ndarray]]]:
-        most_rows = max(FEWEST_ROWS, SCORES_PER_CHUNK // len(self.items))
+        most_rows = most_rows or max(FEWEST_ROWS, SCORES_PER_CHUNK // len(self.items))
         for rows, window in histories.windows(self.manifest.context, most_rows, EVENTS_PER_CHUNK):
             items = np.zeros((len(rows), 1), np.int64) if asked is None else asked[rows].clip(0).astype(np.int64)
             yield rows, Query(window, aim.at(window.steps[:, -1]), items)

@@ -2,16 +2,21 @@
 
 import math
 import os
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from goalrec.inference.scoring import INPUT_NAMES, Query, Scores, flatten
+from goalrec.inference.scoring import Query, Scores, named
 
 CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+Task = TypeVar("Task")
 
 
-class OnnxScorer:
+class Graph:
     def __init__(self, graph: bytes, threads: int | None = None) -> None:
         import onnxruntime  # Deferred: rules and non-exportable models never need it.
 
@@ -22,13 +27,32 @@ class OnnxScorer:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         # The export drops the inputs that a network ignores.
-        self._inputs = [(node.name, INPUT_NAMES.index(node.name)) for node in self._session.get_inputs()]
+        self._inputs = [node.name for node in self._session.get_inputs()]
         self._outputs = [node.name for node in self._session.get_outputs()]
 
+    def __call__(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        outputs = self._session.run(self._outputs, {name: arrays[name] for name in self._inputs})
+        return dict(zip(self._outputs, outputs, strict=True))
+
+
+class OnnxScorer:
+    def __init__(self, graph: bytes, threads: int | None = None) -> None:
+        self.graph = Graph(graph, threads)
+
     def __call__(self, query: Query[np.ndarray]) -> Scores[np.ndarray]:
-        arrays = flatten(query)
-        outputs = self._session.run(self._outputs, {name: arrays[place] for name, place in self._inputs})
-        return Scores(**dict(zip(self._outputs, outputs, strict=True)))
+        return Scores(**self.graph(named(query)))
+
+
+def in_threads(work: Callable[[Task], None], tasks: Iterable[Task], threads: int) -> None:
+    """Do every task, drawing only a few ahead of those that are done."""
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[None]] = deque()
+        for task in tasks:
+            running.append(pool.submit(work, task))
+            if len(running) > 2 * threads:
+                running.popleft().result()
+        for future in running:
+            future.result()
 
 
 def usable_cores() -> int:

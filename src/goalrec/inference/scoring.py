@@ -7,6 +7,9 @@ import numpy as np
 
 from goalrec.data.windows import Array, Window
 
+MASKED = -1e4
+"""Low enough to vanish in a softmax, and finite in every precision."""
+
 
 class Steer(NamedTuple, Generic[Array]):
     """float32. What a request aims for; see `Dial` for how each kind of model reads it."""
@@ -40,6 +43,38 @@ class Scores(NamedTuple, Generic[Array]):
     """[rows, asked items, objectives] The reward that each item is expected to earn if it comes next."""
 
 
+class ItemTables(NamedTuple, Generic[Array]):
+    """Every item, as `Factors` read it."""
+
+    vectors: Array
+    """[n_items, width]"""
+    prior: Array
+    """[n_items]"""
+    traits: Array
+    """[n_items, traits]"""
+
+
+class Factors(NamedTuple, Generic[Array]):
+    """`Scores` that are not yet multiplied out over the catalogue. An item outside the window scores
+
+    log(softmax(state · vectors + prior) + its votes) + offset + taste · traits,
+
+    where the softmax leaves out the window's items. Those score `own`, or without it `MASKED`.
+    """
+
+    state: Array
+    """[rows, width]"""
+    voted: Array
+    """[rows, votes] Item codes, which may repeat."""
+    votes: Array
+    offset: Array
+    """[rows, 1]"""
+    taste: Array
+    """[rows, traits] All zero where a request does not steer."""
+    own: Array | None = None
+    estimates: Array | None = None
+
+
 Scorer = Callable[[Query[np.ndarray]], Scores[np.ndarray]]
 INPUT_NAMES = (*Window._fields, *Steer._fields, "asked")
 
@@ -47,6 +82,10 @@ INPUT_NAMES = (*Window._fields, *Steer._fields, "asked")
 def flatten(query: Query[Array]) -> tuple[Array, ...]:
     """The arrays of a query in the order of `INPUT_NAMES`."""
     return (*query.window, *query.steer, query.asked)
+
+
+def named(query: Query[Array]) -> dict[str, Array]:
+    return dict(zip(INPUT_NAMES, flatten(query), strict=True))
 
 
 def unflatten(arrays: tuple[Array, ...]) -> Query[Array]:

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-MASKED = -1e4
-"""Low enough to vanish in a softmax, and finite in every precision."""
+from goalrec.inference.scoring import MASKED
 
 
 def distances(positions: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from goalrec.nn.attention import MASKED
+from goalrec.inference.scoring import MASKED
 
 LOG2_E = math.log2(math.e)
 LOGITS_PER_CHUNK = 2**20

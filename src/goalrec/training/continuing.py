@@ -62,5 +62,6 @@ def finish(bundle: Bundle, network: Network[Any], trainer: Trainer) -> Recommend
     records = [record.model_dump(exclude={"epoch", "steps_in_epoch"}) for record in trainer.records]
     facts = {"config": network.config.model_dump(mode="json"), "interrupted": trainer.interrupted}
     manifest = bundle.manifest.model_copy(update=facts | {"training": bundle.manifest.training + records})
-    graph, scorer = export(network) if network.exportable else (None, TorchScorer(network))
-    return Recommender(replace(bundle, manifest=manifest, weights=serialise(network.state_dict()), graph=graph), scorer)
+    graph, index, scorer = export(network) if network.exportable else (None, None, TorchScorer(network))
+    weights = serialise(network.state_dict())
+    return Recommender(replace(bundle, manifest=manifest, weights=weights, graph=graph, index=index), scorer)

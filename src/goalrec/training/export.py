@@ -11,14 +11,17 @@ import torch
 from torch import Tensor, nn
 
 from goalrec.data.windows import GAP_BUCKETS, START, Window
+from goalrec.inference.index import IndexFiles, exported_scorer
 from goalrec.inference.model_file import Bundle
-from goalrec.inference.runtime import OnnxScorer
-from goalrec.inference.scoring import INPUT_NAMES, Query, Scores, Steer, flatten, unflatten
+from goalrec.inference.scoring import INPUT_NAMES, ItemTables, Query, Scorer, Scores, Steer, named, unflatten
 from goalrec.models import network_type
 from goalrec.models.base import Network
+from goalrec.models.factored import FactoredNetwork
 from goalrec.nn.stage import to_tensors
+from goalrec.training.quantising import index_files
 
 OPSET = 18
+LARGEST_UNINDEXED = 2**14
 PARITY_TOLERANCE = 2e-3
 UNEVEN_OPERATORS = ("Log", "Exp", "ReduceLogSumExp")
 
@@ -50,27 +53,32 @@ def restore_network(bundle: Bundle) -> Network[Any]:
     return network.eval()
 
 
-def export(network: Network[Any]) -> tuple[bytes, OnnxScorer]:
+def export(network: Network[Any]) -> tuple[bytes, IndexFiles | None, Scorer]:
     """The ONNX graph of a network on the CPU, checked against it at several batch sizes and history lengths."""
-    context = network.config.context
-    example = to_tensors(random_query(network, 3, min(4, context)), network.device)
+    context, flat, index = network.config.context, _Flat(network), None
+    if isinstance(network, FactoredNetwork) and network.schema.n_items > LARGEST_UNINDEXED:
+        flat = _Flat(network, factored=True)
+        index = index_files(ItemTables._make(table.numpy() for table in network.tables()))
+
+    def inputs(rows: int, columns: int) -> dict[str, np.ndarray]:
+        return named(random_query(network, rows, columns)) | (index.tables._asdict() if index else {})
+
+    example = to_tensors(inputs(3, min(4, context)), network.device)
     with torch.no_grad():
-        outputs = [name for name, part in network(example)._asdict().items() if part is not None]
+        outputs = list(flat.outputs(*example.values()))
     axes = {name: {0: "rows", 1: "columns"} for name in Window._fields} | {"asked": {0: "rows", 1: "asked"}}
     axes |= {name: {0: "rows"} for name in Steer._fields}
     axes |= {name: {0: "rows", 1: f"{name}_size"} for name in outputs}
-    graph = batch_invariant(trace(_Flat(network), flatten(example), list(INPUT_NAMES), outputs, axes))
-    exported, original = OnnxScorer(graph), TorchScorer(network)
+    graph = batch_invariant(trace(flat, tuple(example.values()), list(example), outputs, axes))
+    scorer = exported_scorer(graph, index)
     for rows, columns in ((1, 1), (2, context), (5, (context + 1) // 2)):
-        query = random_query(network, rows, columns)
-        for ours, theirs in zip(original(query), exported(query), strict=True):
-            if (
-                ours is not None
-                and theirs is not None
-                and not np.allclose(ours, theirs, PARITY_TOLERANCE, PARITY_TOLERANCE)
-            ):
+        arrays = inputs(rows, columns)
+        with torch.no_grad():
+            original = flat.outputs(*to_tensors(arrays, network.device).values())
+        for name, exported in scorer.graph(arrays).items():
+            if not np.allclose(original[name].numpy(), exported, PARITY_TOLERANCE, PARITY_TOLERANCE):
                 raise RuntimeError(f"The ONNX export of {type(network).__name__} differs on {rows}×{columns} events.")
-    return graph, exported
+    return graph, index, scorer
 
 
 def trace(
@@ -124,9 +132,10 @@ def random_query(network: Network[Any], rows: int, columns: int) -> Query[np.nda
 class _Flat(nn.Module):
     """ONNX takes and gives plain tuples of tensors."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: Any, factored: bool = False) -> None:
+        """A `factored` graph is given the item tables after the query, so that it holds no copy of them."""
         super().__init__()
-        self.network = network
+        self.network, self.factored = network, factored
 
     def train(self, mode: bool = True) -> Self:
         """The exporter sets the mode again, which would make a network drop the tables that it has prepared."""
@@ -134,4 +143,9 @@ class _Flat(nn.Module):
         return self
 
     def forward(self, *arrays: Tensor) -> tuple[Tensor, ...]:
-        return tuple(part for part in self.network(unflatten(arrays)) if part is not None)
+        return tuple(self.outputs(*arrays).values())
+
+    def outputs(self, *arrays: Tensor) -> dict[str, Tensor]:
+        query, tables = unflatten(arrays[: len(INPUT_NAMES)]), arrays[len(INPUT_NAMES) :]
+        found = self.network.factors(query, ItemTables(*tables)) if self.factored else self.network(query)
+        return {name: part for name, part in found._asdict().items() if part is not None}

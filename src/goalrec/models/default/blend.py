@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from goalrec.data.vocabulary import Schema
 from goalrec.data.windows import Window
+from goalrec.inference.scoring import MASKED
 from goalrec.models.default.copying import Choice
 from goalrec.models.default.items import Items
-from goalrec.nn.attention import MASKED
 from goalrec.nn.neighbours import Neighbours
 
 PRIOR_PRECISION = 4.0

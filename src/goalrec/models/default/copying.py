@@ -5,8 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from goalrec.inference.scoring import MASKED
 from goalrec.models.default.encoder import Encoded
-from goalrec.nn.attention import MASKED, distances
+from goalrec.nn.attention import distances
 
 KEY_WIDTH = 32
 NEAREST = 4
@@ -41,7 +42,10 @@ class Copying(nn.Module):
         """`keys` are `self.key(encoded.memory)`."""
         query, by_distance, catalogue = self.query(states).split([KEY_WIDTH, NEAREST + 1, 1], 2)
         features = _features(distances(positions)[-states.shape[1] :])
-        recency = (by_distance.transpose(0, 1) @ features.transpose(1, 2)).transpose(0, 1)
+        if len(features) == 1:  # A product for each row, so that a request's last bits do not depend on its batch.
+            recency = by_distance @ features.transpose(1, 2).expand(states.shape[0], -1, -1)
+        else:
+            recency = (by_distance.transpose(0, 1) @ features.transpose(1, 2)).transpose(0, 1)
         logits = ((query * KEY_WIDTH**-0.5) @ keys.transpose(1, 2) + recency).float()
         return Choice(logits + torch.where(encoded.latest, -features[:, :, -1], MASKED), catalogue.float())
 

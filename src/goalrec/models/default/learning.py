@@ -11,9 +11,9 @@ from torch.nn import functional as F
 
 from goalrec.data.batches import Batch, Batches, TrainingSet
 from goalrec.data.goals import goal_known, goals
+from goalrec.inference.scoring import MASKED
 from goalrec.models.default.copying import Choice
 from goalrec.models.default.encoder import Encoded
-from goalrec.nn.attention import MASKED
 from goalrec.nn.softmax import Rivals, RivalSampler, contrast_loss
 from goalrec.nn.stage import Schedule, Stage, to_tensors
 from goalrec.nn.tables import look_up

@@ -1,6 +1,6 @@
 """One causal pass over a session, then: copy one of its items or pick a new one, and estimate what each would earn."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +9,7 @@ from torch.nn import functional as F
 from goalrec.data.batches import TrainingSet
 from goalrec.data.vocabulary import Schema
 from goalrec.data.windows import Window
-from goalrec.inference.scoring import Query, Scores
-from goalrec.models.base import Network
+from goalrec.inference.scoring import Factors, ItemTables, Query
 from goalrec.models.default.blend import Blend
 from goalrec.models.default.config import GoalrecConfig, suggest_backbone
 from goalrec.models.default.copying import Copying
@@ -18,7 +17,8 @@ from goalrec.models.default.encoder import Encoded, Encoder
 from goalrec.models.default.items import Items
 from goalrec.models.default.learning import declare_stages
 from goalrec.models.default.rewards import Rewards, shrunk
-from goalrec.nn.attention import MASKED, distances
+from goalrec.models.factored import FactoredNetwork
+from goalrec.nn.attention import distances
 from goalrec.nn.neighbours import Neighbours
 from goalrec.nn.stage import Stage
 from goalrec.nn.tables import look_up
@@ -29,16 +29,7 @@ RARER, FULL_DISCOUNT_AT = 0.75, 2.0
 ITEMS_AT_ONCE = 2**14
 
 
-class Tables(NamedTuple):
-    """Every item, as requests read it."""
-
-    vectors: Tensor
-    prior: Tensor
-    traits: Tensor
-    """The full traits, and last the exposure."""
-
-
-class Goalrec(Network[GoalrecConfig]):
+class Goalrec(FactoredNetwork[GoalrecConfig]):
     """docs/models.md describes the design. An item's score is
 
     log P(it comes next | history, goal) + sum over objectives of weight · log E[its reward | history].
@@ -55,7 +46,7 @@ class Goalrec(Network[GoalrecConfig]):
         self.neighbours = Neighbours(schema.n_items, config.neighbours)
         self.rewards = Rewards(config, schema)
         self.blend = Blend(schema)
-        self._tables: Tables | None = None
+        self._tables: ItemTables[Tensor] | None = None
         # An outcome is the logit of each reward output, then of each type of the next event.
         self.outcome_sizes = [self.rewards.outputs, len(schema.event_names)]
         self.outcome = nn.Linear(config.width, sum(self.outcome_sizes))
@@ -102,10 +93,10 @@ class Goalrec(Network[GoalrecConfig]):
         hints = shrunk(self.rewards.hints.rows(codes), look_up(self.items.counts, codes) * known)
         return self.rewards.tastes(encoded, hints)
 
-    def forward(self, query: Query[Tensor]) -> Scores[Tensor]:
+    def factors(self, query: Query[Tensor], tables: ItemTables[Tensor]) -> Factors[Tensor]:
         window, steer, blend = query.window, query.steer, self.blend
         known, codes = self.items.known(window.items)
-        encoded = self.encoder(window, self.tables().vectors[codes], known, last_only=True)
+        encoded = self.encoder(window, tables.vectors[codes], known, last_only=True)
         states = encoded.states[:, 0]
         aimed = self.aimed(states, steer.goal, steer.guidance)
         base, types = self.outcome(states).split(self.outcome_sizes, 1)
@@ -113,7 +104,7 @@ class Goalrec(Network[GoalrecConfig]):
         # [rows, outputs, traits] An item's calibrated effect on each log reward is linear in its row of `traits`.
         slopes = blend.slopes(self.tastes(window, encoded)[:, 0], self.rewards.mix.weight)
         is_known, asked = self.items.known(query.asked)
-        effects = (self.tables().traits[asked][..., :-1] * is_known[..., None]) @ slopes.transpose(1, 2)
+        effects = (tables.traits[asked][..., :-1] * is_known[..., None]) @ slopes.transpose(1, 2)
         own, opening = None, torch.zeros_like(states[:, :1])
         if self.copying is not None:
             keys = self.copying.key(encoded.memory)
@@ -131,7 +122,9 @@ class Goalrec(Network[GoalrecConfig]):
             effects = effects * (1 - revisited.sum(2, keepdim=True)) + revisited @ revisits
         estimates = self.rewards.expected(blend.base(base)[:, None] + effects)[:, :, : steer.weights.shape[1]]
         taste = torch.cat([(weights[:, None] @ slopes)[:, 0], -self.exposure_discount(steer.weights)], 1)
-        return Scores(self._catalogue(window, aimed, opening, taste), own, estimates)
+        voted, votes = (part[:, 0] for part in blend.votes(window, self.items, self.neighbours, last_only=True))
+        offset = opening - (1 + votes.sum(1, keepdim=True)).log()
+        return Factors(blend.sharpness * aimed, voted, votes, offset, taste, own, estimates)
 
     def exposure_discount(self, weights: Tensor) -> Tensor:
         """[rows, 1] How much of an item's exposure to take off its score, growing with the weight on rarer objectives.
@@ -142,29 +135,19 @@ class Goalrec(Network[GoalrecConfig]):
         rarer = (rates < RARER * rates.max()).float()
         return ((weights.clamp(min=0) * rarer).sum(1, keepdim=True) / FULL_DISCOUNT_AT).clamp(max=1)
 
-    def _catalogue(self, window: Window[Tensor], aimed: Tensor, opening: Tensor, taste: Tensor) -> Tensor:
-        """[rows, n_items] The scores of new items; `opening` [rows, 1] is the log chance that the next one is new."""
-        vectors, prior, traits = self.tables()
-        logits = F.linear(self.blend.sharpness * aimed, vectors, prior)
-        known, seen = self.items.known(window.items)
-        logs = logits.scatter_add(1, seen, known * MASKED).log_softmax(1)
-        codes, masses = (part[:, 0] for part in self.blend.votes(window, self.items, self.neighbours, last_only=True))
-        totals = ((codes[:, :, None] == codes[:, None]).float() @ masses[:, :, None])[:, :, 0]
-        voted = logs.gather(1, codes)
-        logs = logs.scatter(1, codes, torch.where(totals > 0, (voted.exp() + totals + 1e-37).log(), voted))
-        constant = opening - (1 + masses.sum(1, keepdim=True)).log()
-        return torch.addmm(logs, torch.cat([taste[:, :-2], taste[:, -2:-1] + constant, taste[:, -1:]], 1), traits.T)
-
     def train(self, mode: bool = True) -> Self:
         self._tables = None
         return super().train(mode)
 
-    def tables(self) -> Tables:
-        """Worked out once after each change of mode, which also makes them constants of the exported graph."""
+    def tables(self) -> ItemTables[Tensor]:
+        """Worked out once after each change of mode, which also makes them constants of a small catalogue's graph.
+
+        An item's traits are its full ones, and last its exposure.
+        """
         if self._tables is None:
             with torch.no_grad():
                 codes = torch.arange(self.schema.n_items, device=self.items.counts.device)
                 vectors = torch.cat([self.items(part) for part in codes.split(ITEMS_AT_ONCE)])
                 traits = torch.cat([self.full_traits(codes, vectors), self.items.exposure()[:, None]], 1)
-                self._tables = Tables(vectors, self.blend.popularity * self.items.prior(codes), traits)
+                self._tables = ItemTables(vectors, self.blend.popularity * self.items.prior(codes), traits)
         return self._tables

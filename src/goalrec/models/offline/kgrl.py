@@ -14,10 +14,10 @@ from torch.nn import functional as F
 from goalrec.data.batches import TrainingSet
 from goalrec.data.vocabulary import Schema
 from goalrec.envs.ratings import Episodes
-from goalrec.inference.scoring import Query, Scores
+from goalrec.inference.scoring import MASKED, Query, Scores
 from goalrec.models.offline.agents import PACE, Agent, AgentConfig, Observation, Starts
 from goalrec.models.offline.graph import edges_of, facts_of
-from goalrec.nn.attention import MASKED, Attention
+from goalrec.nn.attention import Attention
 from goalrec.nn.stage import Stage
 from goalrec.nn.tables import Table
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from goalrec.nn.attention import MASKED
+from goalrec.inference.scoring import MASKED
 from goalrec.nn.tables import look_up
 
 HOPS = 3

@@ -15,14 +15,13 @@ from goalrec.data.batches import Batch, Batches, TrainingSet
 from goalrec.data.vocabulary import Schema
 from goalrec.data.windows import Window
 from goalrec.errors import GoalrecError
-from goalrec.inference.scoring import Query, Scores
+from goalrec.inference.scoring import MASKED, Query, Scores
 from goalrec.models.base import Network, NetworkConfig
 from goalrec.models.offline.agents import event_signs
 from goalrec.models.offline.graph import Edges, edges_of, facts_of, in_terms_of, interleave
 from goalrec.models.offline.paths import STAY, Paths, Terrain, Walker
 from goalrec.models.offline.transformer import rewarded, suggest_sizes
 from goalrec.models.offline.translation import Translation
-from goalrec.nn.attention import MASKED
 from goalrec.nn.softmax import RivalSampler
 from goalrec.nn.stage import Stage
 

@@ -11,10 +11,9 @@ from torch.nn import functional as F
 from goalrec.data.batches import TrainingSet
 from goalrec.data.vocabulary import Schema
 from goalrec.envs.ratings import Episodes
-from goalrec.inference.scoring import Query, Scores
+from goalrec.inference.scoring import MASKED, Query, Scores
 from goalrec.models.offline.agents import Agent, AgentConfig, Observation, Starts
 from goalrec.models.offline.tree import hang_items
-from goalrec.nn.attention import MASKED
 from goalrec.nn.stage import Stage
 
 FEATURE_SIZE = 0.3

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from goalrec.data.windows import Window
+from goalrec.inference.scoring import MASKED
 from goalrec.models.offline.agents import PACE
-from goalrec.nn.attention import MASKED, Dropout, distances, visible
+from goalrec.nn.attention import Dropout, distances, visible
 from goalrec.nn.softmax import Rivals, contrast_loss
 from goalrec.nn.tables import Table, look_up
 

@@ -1,0 +1,29 @@
+"""Networks whose scores are `Factors`, so that a large catalogue can be searched rather than scored."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from goalrec.inference.scoring import MASKED, Factors, ItemTables, Query, Scores
+from goalrec.models.base import Config, Network
+
+
+class FactoredNetwork(Network[Config]):
+    def tables(self) -> ItemTables[Tensor]:
+        raise NotImplementedError
+
+    def factors(self, query: Query[Tensor], tables: ItemTables[Tensor]) -> Factors[Tensor]:
+        raise NotImplementedError
+
+    def forward(self, query: Query[Tensor]) -> Scores[Tensor]:
+        """The factors multiplied out in full, for training on any device and for the graph of a small catalogue."""
+        vectors, prior, traits = tables = self.tables()
+        factors, items = self.factors(query, tables), query.window.items
+        known = (items >= 0) & (items < len(prior))
+        seen, codes = torch.where(known, items, 0), factors.voted
+        logs = F.linear(factors.state, vectors, prior).scatter_add_(1, seen, known * MASKED).log_softmax(1)
+        voted = logs.gather(1, codes)
+        totals = ((codes[:, :, None] == codes[:, None]).float() @ factors.votes[:, :, None])[:, :, 0]
+        counting = (totals > 0) & (voted > MASKED / 2)
+        logs.scatter_(1, codes, torch.where(counting, (voted.exp() + totals + 1e-37).log(), voted))
+        return Scores(torch.addmm(logs.add_(factors.offset), factors.taste, traits.T), factors.own, factors.estimates)

@@ -1,0 +1,50 @@
+"""The graphs that scan a large catalogue in int8."""
+
+import numpy as np
+import onnx
+
+from goalrec.inference.index import IndexFiles, scan_width
+from goalrec.inference.scoring import ItemTables
+
+# A query gets seven bits, since processors without VNNI add pairs of products in sixteen. Each row has its own unit,
+# so that no row depends on another, and the unit divides the bias's weight, so that this is not rounded.
+SCAN = """
+<ir_version: 9, opset_import: ["" : 18]>
+scan (float[rows, width] query) => (int32[rows, items] rough, float[rows, 1] unit)
+<int64[1] across = {1}, int64[4] one_column = {0, 0, 0, 1}, float one = {1}, float largest = {63}, uint8 zero = {64}>
+{
+    full = Pad(query, one_column, one)
+    scaled = Mul(full, steps)
+    sizes = Abs(scaled)
+    widest = ReduceMax(sizes, across)
+    finest = Div(widest, largest)
+    units_in_bias = Div(bias_step, finest)
+    whole_units = Floor(units_in_bias)
+    some_units = Max(whole_units, one)
+    dividing = Div(bias_step, some_units)
+    unit = Max(finest, dividing)
+    in_units = Div(scaled, unit)
+    rounded = QuantizeLinear(in_units, one, zero)
+    rough = MatMulInteger(rounded, table, zero)
+}
+"""
+
+
+def index_files(tables: ItemTables[np.ndarray]) -> IndexFiles:
+    vectors, prior, traits = tables
+    prior = prior - (prior.min() + prior.max()) / 2  # No softmax notices, and it halves the step.
+    scans = {"logits": scan_graph(vectors, prior[:, None]), "steered": scan_graph(vectors, traits, prior[:, None])}
+    return IndexFiles(tables._replace(prior=prior), scans)
+
+
+def scan_graph(*parts: np.ndarray) -> bytes:
+    """The graph in which `unit · rough` is about the product of a query and a 1 with each item's `parts`."""
+    steps = np.concatenate([np.abs(part).max(0) for part in parts]).clip(1e-9) / 127
+    table, first = np.zeros((len(steps), scan_width(len(parts[0]))), np.int8), 0
+    for part in parts:
+        columns = slice(first, first := first + part.shape[1])
+        table[columns, : len(part)] = np.rint(part / steps[columns]).astype(np.int8).T
+    model = onnx.parser.parse_model(SCAN)
+    constants = {"table": table, "steps": steps, "bias_step": steps[-1:]}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in constants.items())
+    return model.SerializeToString()

@@ -1,0 +1,95 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import goalrec
+from goalrec.inference.index import Index
+from goalrec.models.default.network import Goalrec
+from goalrec.training.calibration import first_dial
+from goalrec.training.continuing import finish
+from goalrec.training.export import LARGEST_UNINDEXED, TorchScorer, restore_network
+from goalrec.training.knowledge import study
+from goalrec.training.trainer import Trainer
+from tests.planted import log_of
+
+N_ITEMS = LARGEST_UNINDEXED + 100
+REQUESTS = [
+    {},
+    {"prefer": {"purchase": 1}},
+    {"goal": {"view": 1}, "exclude": "seen"},
+    {"exclude": "last", "deny": [f"i{code}" for code in range(0, N_ITEMS, 2)]},
+    {"prefer": {"view": 1, "purchase": -1}, "exclude_events": ["purchase"]},
+    {"allow": ["i1", "i2", "i9000", "stranger"]},
+]
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["copying", "not copying"])
+def model(request):
+    """Random weights make scores that are spread out and unrelated to popularity: harder than a trained model's."""
+    rng = np.random.default_rng(0)
+    codes = np.concatenate([rng.permutation(N_ITEMS), rng.zipf(1.3, 5 * 4000 - N_ITEMS) % 50])
+    sessions = [[(code, rng.integers(2), step) for step, code in enumerate(row)] for row in codes.reshape(-1, 5)]
+    bundle, data = study(log_of(sessions, has_clock=False), "goalrec")
+    torch.manual_seed(0)
+    network = Goalrec(Goalrec.config_type(width=16, context=8, copying=request.param), data.schema)
+    network.stages(data)
+    torch.nn.init.normal_(network.items.own.weight, std=0.4)
+    return finish(bundle, network, Trainer()).with_manifest(context=8, dial=first_dial("reward", 2))
+
+
+def in_full(model):
+    return goalrec.Recommender(model.bundle, lambda query: model.scorer(query))
+
+
+def some_histories(count):
+    rng, pool = np.random.default_rng(1), ["stranger", *(f"i{code}" for code in range(12))]
+    return [
+        [{"item": str(rng.choice(pool)), "event": str(rng.choice(["view", "purchase"]))} for _ in range(number % 12)]
+        for number in range(count)
+    ]
+
+
+events = st.builds(
+    dict,
+    item=st.sampled_from(["stranger", "other", "i0", "i1", "i2", "i9000"]),
+    event=st.sampled_from(["view", "purchase"]),
+)
+
+
+@given(st.lists(events, max_size=12), st.sampled_from(REQUESTS), st.integers(1, 30))
+def test_a_search_finds_what_scoring_every_item_finds(model, history, options, k):
+    assert isinstance(model.scorer, Index) and model.scorer.serves(k)
+    found, expected = (one.recommend(history, k, **options) for one in (model, in_full(model)))
+    assert [one.score for one in found] == pytest.approx([one.score for one in expected], abs=1e-4)
+    assert {(one.item, one.seen) for one in found} == {(one.item, one.seen) for one in expected}
+
+
+@pytest.mark.parametrize("options", REQUESTS)
+def test_the_scores_are_close_to_those_of_the_network(model, options):
+    histories = some_histories(24)
+    network = goalrec.Recommender(model.bundle, TorchScorer(restore_network(model.bundle)))
+    for found, expected in zip(*(one.recommend_many(histories, 2, **options) for one in (model, network)), strict=True):
+        assert [max(one.score, -99) for one in found] == pytest.approx([max(one.score, -99) for one in expected], abs=0.2)
+
+
+@pytest.mark.parametrize("options", REQUESTS)
+def test_a_batch_on_several_threads_equals_single_requests(model, options):
+    histories = some_histories(400)
+    threaded = goalrec.Recommender(model.bundle, Index(model.bundle.graph, model.bundle.index, threads=2))
+    assert threaded.recommend_many(histories, **options)[::7] == [model.recommend(h, **options) for h in histories[::7]]
+
+
+def test_a_list_of_the_whole_catalogue_holds_each_item_once(model):
+    assert sorted(one.item for one in model.recommend(["i3"], N_ITEMS, exclude="none")) == sorted(model.items)
+
+
+def test_the_index_is_saved_and_opens_without_torch(model, tmp_path):
+    model.save(path := tmp_path / "large.goalrec")
+    assert goalrec.load(path).recommend(["i1"], explain=True) == model.recommend(["i1"], explain=True)
+    script = "import goalrec, sys; goalrec.load(sys.argv[1]).recommend(['i1']); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script, path], check=True)
