@@ -11,7 +11,10 @@ from goalrec.inference.rules import RULES
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> Recommender:
     """Open a saved model. Only one that cannot be exported to ONNX, such as a beam search, imports torch."""
-    bundle = Bundle.read(path)
+    return from_bundle(Bundle.read(path), threads)
+
+
+def from_bundle(bundle: Bundle, threads: int | None = None) -> Recommender:
     if bundle.graph is not None:
         return Recommender(bundle, exported_scorer(bundle.graph, bundle.index, threads))
     if bundle.manifest.model in RULES:

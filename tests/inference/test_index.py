@@ -74,7 +74,9 @@ def test_the_scores_are_close_to_those_of_the_network(model, options):
     histories = some_histories(24)
     network = goalrec.Recommender(model.bundle, TorchScorer(restore_network(model.bundle)))
     for found, expected in zip(*(one.recommend_many(histories, 2, **options) for one in (model, network)), strict=True):
-        assert [max(one.score, -99) for one in found] == pytest.approx([max(one.score, -99) for one in expected], abs=0.2)
+        assert [max(one.score, -99) for one in found] == pytest.approx(
+            [max(one.score, -99) for one in expected], abs=0.2
+        )
 
 
 @pytest.mark.parametrize("options", REQUESTS)

@@ -1,5 +1,6 @@
 """`goalrec fit`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -54,12 +55,16 @@ def fit(
     checkpoint
         A folder for checkpoints. The same command resumes from them.
     """
-    check_output(output, log)
+    leads = os.environ.get("RANK", "0") == "0" or "TORCHELASTIC_RUN_ID" not in os.environ
+    if leads:  # Under torchrun, only the first process writes.
+        check_output(output, log)
     keywords: dict[str, Any] = (run or RunOptions()).keywords() | {"config": model_settings(config, settings)}
     events = (reading or LogOptions()).read(log)
-    if keywords["progress"]:
+    if leads and keywords["progress"]:
         note(repr(events))
     fitted = goalrec.fit(events, model, validation=validation, refit=refit, checkpoint=checkpoint, **keywords)
+    if not leads:
+        return
     fitted.save(output)
     show_validation(fitted, as_json)
     if fitted.manifest.interrupted:

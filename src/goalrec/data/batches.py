@@ -79,6 +79,11 @@ class Batches:
     size: int
     labels: Mapping[str, np.ndarray]
     cutting: Cutting = "tiled"
+    look_back: int = 0
+    """How many events before each window to list. The labels then hold each column's `window`, numbered in its batch,
+    and `earlier` [2, any]: pairs of such a number and an item, with `reach` [windows]: how many each has."""
+    shard: tuple[int, int] = (0, 1)
+    """Which of how many equal parts of each batch's rows to give."""
 
     def __len__(self) -> int:
         return self._steps
@@ -100,7 +105,11 @@ class Batches:
         bounds = np.searchsorted(rows[order], np.arange(0, n_rows + per_batch, per_batch))
         for first, stop in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
             chosen = order[first:stop]
-            yield self._gather(Cuts(*(part[chosen] for part in cuts)), rows[chosen] % per_batch, columns[chosen])
+            places = rows[chosen] % per_batch
+            shards = min(self.shard[1], int(places[-1]) + 1)  # No part may be empty.
+            ours = places % shards == self.shard[0] % shards
+            chosen, places = chosen[ours], places[ours] // shards
+            yield self._gather(Cuts(*(part[chosen] for part in cuts)), places, columns[chosen])
 
     def _cut(self, rng: np.random.Generator) -> Cuts:
         log, fresh = self.data.log, self.data.fresh
@@ -140,6 +149,14 @@ class Batches:
         predicted = spread(events)
         window = data.events.window(predicted, spread(data.log.steps[events]), spread(places))
         labels = {name: column.take(predicted, axis=0) for name, column in self.labels.items()}
+        if self.look_back:
+            reach = np.minimum(data.log.steps[cuts.starts], self.look_back)
+            windows, earlier = spans(cuts.starts - reach, reach)
+            labels |= {
+                "window": spread(owners),
+                "reach": reach,
+                "earlier": np.stack([windows, data.log.items[earlier]]),
+            }
         targets = spread(data.log.items[events])
         return Batch(window, targets, spread(counts, np.float32), np.sort(cells[counts]), labels)
 

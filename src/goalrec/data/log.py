@@ -94,7 +94,7 @@ class Log:
         """[sessions] Which sessions are longer than `session_cap`."""
         return self.lengths > self.session_cap
 
-    @property
+    @cached_property
     def influence(self) -> np.ndarray:
         """[events] Each event's weight in statistics: 1, or less in an outsized session."""
         return np.minimum(1, self.session_cap / self.lengths).astype(np.float32)[self.sessions]

@@ -35,11 +35,14 @@ def recommend_log(
     """
     if not isinstance(log, Log):
         raise GoalrecError(f"Expected a log, not a {type(log).__name__}. Read it with goalrec.read_log first.")
-    # Every block reads the options again, which an iterator would not survive.
-    lasting: Any = {name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()}
-    blocks = _blocks(model, model.encode(log), k, explain, lasting)
+    blocks = _blocks(model, model.encode(log), k, explain, lasting(options))
     first = next(blocks)
     return pa.RecordBatchReader.from_batches(first.schema, itertools.chain([first], blocks))
+
+
+def lasting(options: Options) -> Any:
+    """Every block reads the options again, which an iterator would not survive."""
+    return {name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()}
 
 
 def write_recommendations(

@@ -85,7 +85,7 @@ class Recommender:
         self._parser = HistoryParser(bundle.vocabulary, bundle.manifest.data)
         self._default_aim = choose_aim(self.manifest.dial, bundle.goals, self.objectives)
         self._unavailable = bundle.retired if bundle.retired.any() else None
-        self._stock: set[str] | None = None
+        self.stock: set[str] | None = None
 
     def __repr__(self) -> str:
         return f"Recommender({self.name!r}, {len(self.items):,} items, objectives {self.objectives})"
@@ -212,8 +212,8 @@ class Recommender:
     def with_stock(self, items: ItemIds) -> "Recommender":
         """This model, offering only `items`. The same as `allow` in every request, but prepared once."""
         stocked = copy.copy(self)
-        stocked._stock = id_set("stock", items)
-        stocked._unavailable = self.bundle.retired | ~listed("stock", stocked._stock, self.bundle.vocabulary, [])
+        stocked.stock = id_set("stock", items)
+        stocked._unavailable = self.bundle.retired | ~listed("stock", stocked.stock, self.bundle.vocabulary, [])
         return stocked
 
     def with_manifest(self, **changes: Any) -> "Recommender":
@@ -241,7 +241,7 @@ class Recommender:
     def _banned(self, options: Options, unknown_ids: list[str]) -> np.ndarray | None:
         masks = []
         if self._unavailable is not None:
-            out_of_stock = [self._stock is not None and item not in self._stock for item in unknown_ids]
+            out_of_stock = [self.stock is not None and item not in self.stock for item in unknown_ids]
             masks.append(np.concatenate([self._unavailable, np.array(out_of_stock, bool)]))
         if (allow := options.get("allow")) is not None:
             masks.append(~listed("allow", allow, self.bundle.vocabulary, unknown_ids))

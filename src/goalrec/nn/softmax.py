@@ -55,15 +55,30 @@ class RivalSampler:
         return Rivals(codes, torch.where(first == slices, offsets, MASKED))
 
 
+class Spent(NamedTuple):
+    """Rivals that whole groups of targets leave out."""
+
+    groups: Tensor
+    """[targets]"""
+    columns: Tensor
+    """[groups, rivals] bool"""
+
+
 def contrast_loss(
-    queries: Tensor, own: Tensor, rivals: Tensor, bias: Tensor, hidden: Tensor, weights: Tensor
+    queries: Tensor,
+    own: Tensor,
+    rivals: Tensor,
+    bias: Tensor,
+    hidden: Tensor,
+    weights: Tensor,
+    spent: Spent | None = None,
 ) -> Tensor:
     """The weighted sum of cross-entropies of each target against shared rivals.
 
     queries [targets, width]; own [targets]: each target's logit; rivals [rivals, width] and bias [rivals];
     hidden [targets, any]: rivals that do not count for a target, which must include the target itself; -1 is none.
     """
-    return _Contrast.apply(queries, own, rivals, bias, hidden, weights)
+    return _Contrast.apply(queries, own, rivals, bias, hidden, weights, spent)
 
 
 def softmax_loss(queries: Tensor, vectors: Tensor, bias: Tensor | None, targets: Tensor, weights: Tensor) -> Tensor:
@@ -78,7 +93,14 @@ class _Contrast(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, queries: Tensor, own: Tensor, rivals: Tensor, bias: Tensor, hidden: Tensor, weights: Tensor
+        ctx: Any,
+        queries: Tensor,
+        own: Tensor,
+        rivals: Tensor,
+        bias: Tensor,
+        hidden: Tensor,
+        weights: Tensor,
+        spent: Spent | None,
     ) -> Tensor:
         device = queries.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else queries.dtype
@@ -95,10 +117,13 @@ class _Contrast(torch.autograd.Function):
             starts = torch.arange(len(left), device=left.device) % size * len(right)
             cells = starts[:, None] + torch.where(hidden < 0, len(right) - 1, hidden)
             sums, d_right = torch.empty_like(left), torch.zeros(right.shape[::-1], device=left.device)
+            counting = None if spent is None else F.pad((~spent.columns).to(dtype), (0, padding))
             for start in range(0, len(left), size):
                 rows = slice(start, start + size)
                 odds = (left[rows] @ right.T).clamp_(max=MOST_BITS).exp2_()
                 odds.view(-1).index_fill_(0, cells[rows].flatten(), 0)
+                if spent is not None and counting is not None:
+                    odds *= counting.index_select(0, spent.groups[rows])
                 torch.mm(odds, right, out=sums[rows])
                 shares = weights[rows] / (1 + sums[rows, width].float())
                 d_right += (left[rows] * shares[:, None].to(dtype)).T @ odds
@@ -110,7 +135,7 @@ class _Contrast(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return (*(gradient * upstream for gradient in ctx.saved_tensors), None, None)
+        return (*(gradient * upstream for gradient in ctx.saved_tensors), None, None, None)
 
 
 def _in_two_parts(values: Tensor, dtype: torch.dtype) -> Tensor:

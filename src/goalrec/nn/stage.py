@@ -68,7 +68,9 @@ class Stage:
 def to_tensors(value: Any, device: torch.device) -> Any:
     """`value` with its arrays, at any depth of tuples, lists and dicts, as tensors on `device`."""
     if isinstance(value, np.ndarray):
-        return torch.from_numpy(value).to(device, non_blocking=True)
+        tensor = torch.from_numpy(value)
+        # Only a copy from pinned memory lets the CPU run ahead of a GPU.
+        return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
     if isinstance(value, dict):
         return {key: to_tensors(part, device) for key, part in value.items()}
     if isinstance(value, tuple | list):

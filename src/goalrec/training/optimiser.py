@@ -25,8 +25,8 @@ class Optimiser:
         self.schedule = schedule = stage.schedule
         chosen = dict.fromkeys(stage.parameters)
         tables = [m for m in network.modules() if isinstance(m, Table) and m.sparse and m.weight in chosen]
-        sparse = {table.weight for table in tables}
-        self.dense: list[Tensor] = [parameter for parameter in chosen if parameter not in sparse]
+        self.sparse: list[Tensor] = [table.weight for table in tables]
+        self.dense: list[Tensor] = [parameter for parameter in chosen if parameter not in set(self.sparse)]
         blocks = [m for m in network.modules() if isinstance(m, Block)] if schedule.matrix_rate else []
         matrices = dict.fromkeys(p for block in blocks for p in block.parameters() if p.dim() == 2 and p in chosen)
         groups = [

@@ -1,5 +1,6 @@
 """How a training run is carried out, whatever it trains."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -23,10 +24,11 @@ class RunSettings(BaseModel):
     """Whether to show a progress bar on standard error; by default, when that is a terminal."""
 
     def torch_device(self) -> torch.device:
-        if self.device == "auto":
-            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = self.device if self.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+        if name == "cuda" and "LOCAL_RANK" in os.environ:  # Under torchrun, each process has a GPU of its own.
+            name = f"cuda:{os.environ['LOCAL_RANK']}"
         try:
-            return torch.empty(0, device=self.device).device
+            return torch.empty(0, device=name).device
         except (RuntimeError, AssertionError, ImportError):
             raise GoalrecError(f"The device {self.device!r} is not available here. Use auto or cpu.") from None
 

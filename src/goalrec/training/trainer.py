@@ -19,6 +19,7 @@ from goalrec.training.checkpoints import Checkpoints, State
 from goalrec.training.optimiser import Optimiser
 from goalrec.training.progress import ProgressBar
 from goalrec.training.settings import RunSettings
+from goalrec.training.team import Team
 
 WARM_UP_STEPS = 30
 SHORTEST_ROUND, LONGEST_ROUND = 40, 1000
@@ -51,13 +52,20 @@ class StageRecord(BaseModel):
 
 class Trainer:
     def __init__(self, settings: RunSettings | None = None, run: str = "", started: float | None = None) -> None:
-        """`run` identifies the data and model settings to checkpoints. The time budget counts from `started`."""
+        """The time budget counts from `started`.
+
+        `run` identifies the data and model settings, to checkpoints and to the other processes of torchrun. Without
+        it, this process trains alone.
+        """
         self.started = started or time.perf_counter()
         self.settings = settings = settings or RunSettings()
         self.device = settings.torch_device()
         self.interrupted = False
         self.records: list[StageRecord] = []
-        self.checkpoints = None if settings.checkpoint is None else Checkpoints(settings.checkpoint, run)
+        self.team = Team(self.device if run else None)
+        self.team.check_same(run)
+        folder = settings.checkpoint if self.team.rank == 0 else None
+        self.checkpoints = None if folder is None else Checkpoints(folder, run)
         torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
 
     @contextmanager
@@ -104,24 +112,25 @@ class _StageRun:
     ) -> None:
         self.network, self.stage, self.validate, self.limit, self.budget = network, stage, validate, limit, budget
         self.settings, self.device, self.checkpoints = trainer.settings, trainer.device, trainer.checkpoints
-        self.number = len(trainer.records)
+        self.number, self.team = len(trainer.records), trainer.team
         self.bfloat16 = stage.mixed_precision and self.settings.uses_bfloat16()
         self.optimiser = Optimiser(network, stage)
         self.record = StageRecord(name=stage.name)
         self.best: State = {}
         self.epoch_steps = len(stage.batches)
         self.round_steps = min(max(self.epoch_steps, SHORTEST_ROUND), LONGEST_ROUND)
-        if self.checkpoints and (saved := self.checkpoints.load(self.number)):
+        if saved := self.team.agree(self.checkpoints and self.checkpoints.load(self.number)):
             self.record = StageRecord(**saved[0])
             network.load_state_dict(saved[1]["network"])
             self.optimiser.restore(saved[1]["optimiser"])
             self.best = saved[1]["best"]
+        self.team.align(network)
         self.started = time.perf_counter() - self.record.seconds
 
     def train(self) -> None:
         record, batches = self.record, self.batches()
         try:
-            with ProgressBar(record.name, self.settings.progress) as bar:
+            with ProgressBar(record.name, self.settings.progress if self.team.rank == 0 else False) as bar:
                 while record.stopped is None:
                     self.conclude_round(self.run_round(batches, bar), bar)
         except KeyboardInterrupt:
@@ -133,10 +142,10 @@ class _StageRun:
 
     def batches(self) -> Iterator[Any]:
         """Every epoch has its own seed, so that a resumed run sees the batches that it would have seen."""
-        record = self.record
+        record, source = self.record, self.team.share(self.stage.batches)
         while True:
             rng = np.random.default_rng([self.settings.seed, self.number, record.epoch])
-            for batch in itertools.islice(self.stage.batches(rng), record.steps_in_epoch, None):
+            for batch in itertools.islice(source(rng), record.steps_in_epoch, None):
                 record.steps_in_epoch += 1
                 yield to_tensors(batch, self.device)
             if not record.steps_in_epoch:
@@ -145,13 +154,20 @@ class _StageRun:
             if self.stage.after_epoch:
                 self.stage.after_epoch()
 
-    def share_done(self) -> float:
-        return max(self.record.steps / self.limit, (time.perf_counter() - self.started) / self.budget)
+    def pool(self, loss: Tensor) -> tuple[Tensor, float]:
+        """Average the team's gradients. Its mean loss and share of the time spent let all decide alike."""
+        spent = (time.perf_counter() - self.started) / self.budget
+        if self.team.size == 1:
+            return loss, spent
+        figures = torch.stack([loss.float(), torch.full_like(loss, spent, dtype=torch.float32)])
+        loss, mean_spent = self.team.average(self.optimiser.dense, self.optimiser.sparse, figures)
+        return loss, float(mean_spent) if self.budget < math.inf else 0.0
 
     def run_round(self, batches: Iterator[Any], bar: ProgressBar) -> float:
         """Take a round's steps, and return their mean loss."""
         record, stage, began = self.record, self.stage, time.perf_counter()
-        torch.manual_seed(int(np.random.default_rng([self.settings.seed, self.number, record.steps]).integers(2**62)))
+        seeds = np.random.default_rng([self.settings.seed, self.number, record.steps])
+        torch.manual_seed(int(seeds.integers(2**62)) + self.team.rank)
         self.network.train()
         total, taken = torch.zeros((), device=self.device), 0
         warm_up = min(WARM_UP_STEPS, 1 + self.limit // 10)
@@ -159,18 +175,20 @@ class _StageRun:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
                 loss = stage.loss(batch)
             loss.backward()
-            falling = 1.0 if self.validate else max(0.0, 1 - self.share_done())
+            loss, spent = self.pool(loss.detach())
+            falling = 1.0 if self.validate else max(0.0, 1 - max(record.steps / self.limit, spent))
             record.steps += 1
+            done = max(record.steps / self.limit, spent)
             self.optimiser.step(min(record.steps / warm_up, 1.0) * falling)
             if self.validate:
                 self.optimiser.update_average(record.steps)
             if stage.after_step:
                 stage.after_step(batch)
-            total += loss.detach()
+            total += loss
             if taken % LOSS_CHECK_STEPS == 0:
                 self.check_finite(total)
-                bar.advance(self.share_done())
-            if self.share_done() >= 1:
+                bar.advance(done)
+            if done >= 1:
                 record.stopped = "finished" if record.steps >= self.limit else "time"
                 break
         self.check_finite(total)
@@ -186,10 +204,11 @@ class _StageRun:
 
     def conclude_round(self, loss: float, bar: ProgressBar) -> None:
         record, score = self.record, None
+        self.team.align(self.network)
         if self.validate:
             with self.optimiser.averaged():
                 self.network.eval()
-                score = self.validate()
+                score = self.team.agree(self.validate())
                 if all(score > point.score for point in record.curve if point.score is not None):
                     self.best = {name: value.detach().clone() for name, value in self.network.state_dict().items()}
                     record.best_step = record.steps

@@ -61,9 +61,9 @@ def update(model: Recommender, log: Log, *, retire_after: str | None = None, **r
     Items without an event for the duration `retire_after`, such as "90d", are no longer recommended. `run` takes
     `seed`, `max_time`, `device`, `precision` and `progress`, as `fit` does.
     """
-    trainer = Trainer(parse_options(RunSettings, run))
-    if trainer.checkpoints:
+    if run.get("checkpoint") is not None:
         raise GoalrecError("An update takes no `checkpoint`: the old model is its checkpoint.")
+    trainer = Trainer(parse_options(RunSettings, run))
     check_log(log)
     longest_silence = None if retire_after is None else parse_duration(retire_after)
     if longest_silence is not None and not model.manifest.data.has_clock:

@@ -45,6 +45,8 @@ class GoalrecConfig(BackboneConfig):
     """Whether the session's own items can be offered again."""
     neighbours: int = Field(24, ge=1)
     """How many of the items that most often occur near it each item keeps."""
+    spectral_start: float = Field(0.08, ge=0)
+    """The size of the first guess at dense item vectors; 0 leaves them random."""
     reward_rank: int = Field(16, ge=1)
 
 

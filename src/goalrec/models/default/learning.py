@@ -14,7 +14,8 @@ from goalrec.data.goals import goal_known, goals
 from goalrec.inference.scoring import MASKED
 from goalrec.models.default.copying import Choice
 from goalrec.models.default.encoder import Encoded
-from goalrec.nn.softmax import Rivals, RivalSampler, contrast_loss
+from goalrec.nn.softmax import Rivals, RivalSampler, Spent, contrast_loss
+from goalrec.nn.spectral import spectral_vectors
 from goalrec.nn.stage import Schedule, Stage, to_tensors
 from goalrec.nn.tables import look_up
 
@@ -26,6 +27,7 @@ GOAL_SHARE = 0.1
 REWARD_WEIGHT, TYPE_WEIGHT = 0.2, 0.3
 """Of those losses, against 1 for the next item."""
 NEIGHBOUR_SPAN = 5
+LOOK_BACK = 1024
 REWARD_STEPS, REWARD_BATCHES = 800, 16
 BLEND_STEPS, BLEND_BATCH, BLEND_RATE = 60, 2048, 0.1
 
@@ -37,6 +39,9 @@ def declare_stages(network: "Goalrec", data: TrainingSet) -> list[Stage]:
     first_visits &= True if data.fresh is None else data.fresh
     network.neighbours.count(log, NEIGHBOUR_SPAN, first_visits)
     if data.fresh is None:
+        if config.spectral_start and not config.sparse:
+            start = config.spectral_start * spectral_vectors(log, data.counts, config.width, first_visits)
+            network.items.own.weight.data[:, : start.shape[1]] += start.to(network.device)
         events = np.bincount(log.events, log.influence, len(log.event_names)) + 10
         network.blend.event_shares.copy_(torch.from_numpy(events / events.sum()))
     sampler = RivalSampler(network.items.counts, config.negatives)
@@ -74,7 +79,9 @@ def _reward_stage(network: "Goalrec", batches: Batches, held_out: Batches) -> St
 def _batches(network: "Goalrec", data: TrainingSet, size: int) -> Batches:
     log, config = data.log, network.config
     labels = {"goal": goals(log, config.discount), "closed": goal_known(log), "earned": network.rewards.labels(log)}
-    return Batches(data, config.context, size, labels | {"event": log.events})
+    return Batches(
+        data, config.context, size, labels | {"event": log.events}, look_back=0 if config.copying else LOOK_BACK
+    )
 
 
 class Predicted(NamedTuple):
@@ -147,6 +154,16 @@ def new_targets(network: "Goalrec", batch: Batch[Tensor], predicted: Predicted, 
     return NewTargets(cells, codes, look_up(predicted.aimed.flatten(0, 1), cells), weights[cells], hidden)
 
 
+def _spent(batch: Batch[Tensor], new: NewTargets, rivals: Rivals) -> Spent | None:
+    """Where items never repeat, those from before a window are no rivals either: a request will exclude them."""
+    if "earlier" not in batch.labels:
+        return None
+    (windows, items), groups = batch.labels["earlier"], batch.labels["window"]
+    columns = groups.new_zeros((len(batch.labels["reach"]), len(rivals.codes) + 1), dtype=torch.bool)
+    columns[windows, rivals.columns(items)] = True
+    return Spent(groups.flatten()[new.cells], columns[:, :-1])
+
+
 def network_loss(network: "Goalrec", sampler: RivalSampler, batch: Batch[Tensor]) -> Tensor:
     closed, items = batch.labels["closed"], network.items
     guidance = closed & (torch.rand(len(closed), 1, device=closed.device) < GOAL_SHARE)
@@ -159,7 +176,9 @@ def network_loss(network: "Goalrec", sampler: RivalSampler, batch: Batch[Tensor]
     new = new_targets(network, batch, predicted, rivals)
     own = (new.queries * look_up(vectors.flatten(0, 1), new.cells)).sum(1) + items.prior(new.codes)
     bias = items.prior(rivals.codes) + rivals.offsets
-    catalogue = contrast_loss(new.queries, own, items(rivals.codes), bias, new.hidden, new.weights)
+    catalogue = contrast_loss(
+        new.queries, own, items(rivals.codes), bias, new.hidden, new.weights, _spent(batch, new, rivals)
+    )
     return (losses * predicted.weights).sum() + catalogue
 
 

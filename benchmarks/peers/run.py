@@ -1,0 +1,131 @@
+"""goalrec beside RePlay, RecTools and RecBole, each in its own environment, on the same data and threads.
+
+python benchmarks/peers/run.py [--movielens FILE] [--logs FILE ...]
+
+Finished runs are kept in the folder, so it resumes; delete a run's file to repeat it.
+docs/performance.md gives the method.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import tomllib
+import venv
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import summary
+
+import goalrec
+from goalrec.envs.shop import Shop
+from goalrec.inference.runtime import usable_cores
+
+HERE = Path(__file__).parent
+PEERS = tomllib.loads((HERE / "settings.toml").read_text())
+LONGEST_RACE, QUALITY_SECONDS = 400, 60
+BUDGETS = (4, 6, 8, 12, 24, None)
+"""goalrec's `max_time` in the race."""
+
+
+def shop_events() -> pd.DataFrame:
+    return Shop(70_000).log(1_100_000).to_pandas().assign(trained=True, target=False)
+
+
+def rating_events(path: Path) -> pd.DataFrame:
+    """Each user's last item is the target."""
+    log = goalrec.read_log(path)
+    events = pd.DataFrame({"session": log.sessions, "item": log.items, "time": log.steps, "event": ""})
+    last = ~events.duplicated("session", keep="last")
+    return pd.concat([events[~last].assign(trained=True, target=False), events.assign(trained=False, target=last)])
+
+
+def session_events(path: Path) -> pd.DataFrame:
+    """Every event of the sessions whose `split` is `test` is a target."""
+    events = pd.read_parquet(path)
+    return events.assign(trained=events["split"] != "test", target=events["split"] == "test")
+
+
+class Bench:
+    def __init__(self, folder: Path, libraries: list[str]) -> None:
+        self.folder, self.peers = folder, [name for name in PEERS if name in libraries]
+        self.jobs: list[dict] = []
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def python(self, library: str) -> Path:
+        if library == "goalrec":
+            return Path(sys.executable)
+        home = self.folder / "environments" / library
+        if not (home / "installed").exists():
+            torch = next(line for line in (HERE.parents[1] / "requirements.lock").open() if line.startswith("torch=="))
+            venv.create(home, with_pip=True)
+            subprocess.run([home / "bin/pip", "install", "--quiet", torch, *PEERS[library]["install"]], check=True)
+            (home / "installed").touch()
+        return home / "bin/python"
+
+    def data(self, name: str, make: Callable[[], pd.DataFrame]) -> str:
+        """A file of plain arrays, with items numbered by their first appearance in training."""
+        path = self.folder / f"{name}.npz"
+        if not path.exists():
+            events = make().assign(session=lambda events: pd.factorize(events["session"])[0])
+            events = events.sort_values("session", kind="stable")
+            events = events.sort_values("trained", ascending=False, kind="stable")
+            if events["time"].dtype.kind == "M":
+                events["time"] = events["time"].dt.as_unit("ms").astype("int64")
+            columns = {name: events[name].to_numpy() for name in ("session", "time", "trained", "target")}
+            np.savez(path, item=pd.factorize(events["item"])[0], event=events["event"].to_numpy(str), **columns)
+        return str(path)
+
+    def run(self, library: str, contest: str, data: str, settings: dict, threads: int, **limits: float) -> dict:
+        digest = hashlib.sha256(json.dumps([settings, threads]).encode()).hexdigest()[:8]
+        path = self.folder / f"{contest}-{Path(data).stem}-{library}-{digest}.json"
+        if not path.exists() or "result" not in json.loads(path.read_text()):
+            title = PEERS.get(library, {}).get("title", library)
+            job = {"library": library, "title": title, "contest": contest, "data": data, "settings": settings}
+            path.write_text(json.dumps(job | {"threads": threads} | limits))
+            print(path.name, settings, file=sys.stderr)
+            command = [self.python(library), "-W", "ignore", HERE / "contests.py", path]
+            subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": str(threads)}, stdout=sys.stderr)
+        self.jobs.append(json.loads(path.read_text()))
+        return self.jobs[-1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--movielens", type=Path, help="MovieLens-1M, for the race to NDCG@10 0.17")
+    parser.add_argument("--logs", type=Path, nargs="*", default=[], help="as for benchmarks/quality.py")
+    parser.add_argument("--no-speed", action="store_true", help="leave out the speeds of training and serving")
+    parser.add_argument("--libraries", default=",".join(["goalrec", *PEERS]))
+    parser.add_argument("--folder", type=Path, default=Path("results/peers"))
+    parser.add_argument("--publish", action="store_true", help="rewrite the tables and the plot in docs/")
+    arguments = parser.parse_args()
+    libraries, threads = arguments.libraries.split(","), usable_cores()
+    bench, ours = Bench(arguments.folder, libraries), ["goalrec"] * ("goalrec" in libraries)
+
+    def entries(contest: str, own: list[dict]) -> list[tuple[str, dict]]:
+        peers = [(name, settings) for name in bench.peers for settings in PEERS[name][contest]]
+        return peers + [(name, settings) for name in ours for settings in own]
+
+    if not arguments.no_speed:
+        data = bench.data("shop", shop_events)
+        for library, settings in entries("speed", [{}]):
+            bench.run(library, "speed", data, settings, threads)
+    if arguments.movielens:
+        data, longest = bench.data("movielens", lambda: rating_events(arguments.movielens)), LONGEST_RACE
+        for library, settings in entries("race", [{"max_time": budget} for budget in BUDGETS]):
+            limits = {"seconds": longest, "goal": summary.GOAL, "first_check": 20, "check_every": 1.25}
+            job = bench.run(library, "race", data, settings, threads, **limits)
+            longest = min(longest, summary.time_to_goal([job]))  # A slower run cannot be the fastest.
+    for path in arguments.logs:
+        data = bench.data(path.stem, lambda path=path: session_events(path))
+        for library, settings in entries("quality", [{}]):
+            bench.run(library, "quality", data, settings, 1, seconds=QUALITY_SECONDS, first_check=7.5, check_every=2)
+    summary.write(bench.jobs, HERE.parents[1] / "docs" if arguments.publish else None, arguments.folder)
+
+
+if __name__ == "__main__":
+    main()
