@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint bench
 
 install: .venv/installed
 
@@ -17,6 +17,11 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# DATA is a folder of the logs that docs/performance.md describes. Without it, only speeds are measured.
+bench: install
+	$(BIN)/python benchmarks/peers/run.py $(if $(DATA),--publish --movielens $(DATA)/ml-1m.parquet \
+		--logs $(DATA)/ga4.parquet $(DATA)/deskdrop.parquet $(DATA)/retailrocket.parquet)
 
 lint: install
 	$(BIN)/ruff check .

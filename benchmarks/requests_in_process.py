@@ -13,8 +13,8 @@ import numpy as np
 
 import goalrec
 
-MOST_STEERING_COST = 2
-REQUESTS, EVENTS = 2000, 6
+MOST_STEERING_COST = MOST_OVER_NUMPY = 2
+REQUESTS, RECALLED, EVENTS = 2000, 500, 6
 
 
 def milliseconds(call: Callable[[int], object], repeats: int = REQUESTS) -> float:
@@ -48,9 +48,17 @@ def main() -> None:
     result["NumPy product and top-k ms"] = milliseconds(
         lambda n: np.argpartition(table @ table[n % len(table)], -10)[-10:]
     )
+    # Behind a plain function the index is unseen, so every item gets its exact score.
+    exact, sample = goalrec.Recommender(model.bundle, lambda query: model.scorer(query)), histories[:RECALLED]
+    for name, options in requests.items():
+        pairs = zip(*(one.recommend_many(sample, **options) for one in (model, exact)), strict=True)
+        shares = [len({one.item for one in found} & {one.item for one in best}) / len(best) for found, best in pairs]
+        result[f"{name}: recall of the exact top 10"] = round(statistics.mean(shares), 4)
     print(json.dumps(result, indent=2))
     if result["steered ms"] > MOST_STEERING_COST * result["plain ms"]:
         raise SystemExit("A steered request costs more than twice a plain one.")
+    if result["plain ms"] > MOST_OVER_NUMPY * result["NumPy product and top-k ms"]:
+        raise SystemExit("A request costs more than twice the bare product.")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from goalrec.models.multitask.mogcsl import Mogcsl
 from goalrec.nn.stage import to_tensors
 from goalrec.training.knowledge import study
 
-LEAST_SPEED_UP, MOST_GB = 50, 2
+LEAST_SPEED_UP, MOST_GB = 100, 2
 WARM_UP, STEPS = 3, 30
 
 
@@ -59,6 +59,7 @@ def main() -> None:
     rate = stage["steps"] * config["batch_size"] / stage["step_seconds"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     result = {
+        "items": len(model.items),
         "settings": {name: config[name] for name in ("width", "blocks", "context", "negatives", "batch_size")},
         "events a second": round(rate),
         "seconds to fit": round(seconds, 1),

@@ -33,14 +33,17 @@ def update(path: str) -> None:
     newcomers = set(models["updated"].items) - set(models["old"].items)
     targets = Targets(models["updated"], test)
     on_newcomers = np.isin(np.array(targets.log.item_ids)[targets.items], list(newcomers)) & targets.new
-    ranks, lists = targets.place(models["updated"], 10).unseen
-    found, offered = ranks[on_newcomers] <= 10, {targets.log.item_ids[code] for code in np.unique(lists[lists >= 0])}
+    found = targets.place(models["updated"]).unseen.ranks[on_newcomers]
     quality, cost = scores["updated"] / scores["retrained"], seconds["updated"] / seconds["retrained"]
     result = {"NDCG@10": scores, "seconds": seconds, "quality": quality, "time": cost, "new items": len(newcomers)}
-    result["new items in some top 10"] = len(newcomers & offered)
-    print(
-        json.dumps(result | {"first visits to them": len(found), "of those in the top 10": int(found.sum())}, indent=2)
-    )
+    for name, events in {"update's": added, "test": test}.items():
+        histories = Targets(models["updated"], events).histories
+        codes = models["updated"].rank(histories, 10, exclude="seen").codes
+        result[f"of those, in a top 10 of unseen items after the {name} histories"] = len(
+            np.unique(codes[codes >= len(models["old"].items)])
+        )
+    result |= {"first visits to them in the test": len(found), "their median rank": float(np.median(found))}
+    print(json.dumps(result, indent=2))
     if quality < LEAST_QUALITY or cost > MOST_TIME:
         raise SystemExit("A target was missed.")
 

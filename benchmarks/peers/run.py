@@ -27,7 +27,7 @@ from goalrec.inference.runtime import usable_cores
 
 HERE = Path(__file__).parent
 PEERS = tomllib.loads((HERE / "settings.toml").read_text())
-LONGEST_RACE, QUALITY_SECONDS = 400, 60
+LONGEST_RACE, QUALITY_SECONDS = 160, 60
 BUDGETS = (4, 6, 8, 12, 24, None)
 """goalrec's `max_time` in the race."""
 

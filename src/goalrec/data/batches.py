@@ -35,6 +35,10 @@ class TrainingSet:
     """With `fresh`, the share of the other events that each epoch revisits."""
     held_out: "TrainingSet | None" = None
     """Validation events (its `fresh` ones), for fitting a few calibration parameters. It may hold unknown items."""
+    head_start: np.ndarray | None = None
+    """[n_items] In an update: how many events each fresh one on an item counts as."""
+    core_seconds: float | None = None
+    """The time budget on a CPU, times its cores, if that may shape the network."""
 
     @cached_property
     def events(self) -> Events:

@@ -6,6 +6,7 @@ number of pages shown. An action is 27 ranking weights. The reward is the clicks
 
 import os
 import pickle
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ NOISE, ACTIONS, PAGE_SIZE, AUXILIARY, MOST_PAGES = 128, 27, 10, 10, 100
 CLICKS, PAGE = BITS, BITS + 2
 """Columns of an observation."""
 LEAK = 0.01
-FEWEST_FOR_ONEDNN = 256
+FEWEST_FOR_ONEDNN, ROWS_IN_CACHE = 256, 1024
 FETCH = "`goalrec datasets virtualtaobao` downloads the networks"
 
 BEST_CONSTANT = np.array(
@@ -53,7 +54,12 @@ class _Network:
         self.one_dnn = rows >= FEWEST_FOR_ONEDNN and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
     def __call__(self, inputs: np.ndarray) -> torch.Tensor:
-        values = torch.from_numpy(inputs)
+        """[outputs, n] Visitors go on the last axis, since a softmax across a dozen adjacent numbers is slow."""
+        if len(inputs) <= ROWS_IN_CACHE:
+            return self._outputs(torch.from_numpy(inputs)).T.contiguous()
+        return torch.cat([self._outputs(rows).T for rows in torch.from_numpy(inputs).split(ROWS_IN_CACHE)], 1)
+
+    def _outputs(self, values: torch.Tensor) -> torch.Tensor:
         for number, (weight, bias) in enumerate(self.layers, 1):
             leak = LEAK if number < len(self.layers) else 1.0
             if self.one_dnn:
@@ -64,12 +70,19 @@ class _Network:
         return values
 
 
+@cache
+def _running_sums(size: int) -> torch.Tensor:
+    """A product with this gives all partial sums but the last, several times faster than `cumsum`."""
+    return torch.ones(size - 1, size).tril()
+
+
 def _draw(logits: torch.Tensor, sizes: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    """[groups, n] One class from the softmax of each group of columns in `logits` [n, sum(sizes)]."""
-    chance = torch.from_numpy(random.random((len(sizes), len(logits)), np.float32))
-    # Visitors go on the last axis, since a softmax across a dozen adjacent numbers does not vectorise.
-    groups = logits.T.contiguous().split(sizes)
-    below = (group.softmax(0)[:-1].cumsum(0).le_(point) for group, point in zip(groups, chance, strict=True))
+    """[groups, n] One class from the softmax of each group of rows in `logits` [sum(sizes), n]."""
+    chance = torch.from_numpy(random.random((len(sizes), logits.shape[1]), np.float32))
+    groups = logits.split(sizes)
+    below = (
+        (_running_sums(len(group)) @ group.softmax(0)).le_(point) for group, point in zip(groups, chance, strict=True)
+    )
     return torch.stack([passed.sum(0) for passed in below]).numpy().astype(np.int64)
 
 

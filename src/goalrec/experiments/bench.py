@@ -96,12 +96,12 @@ class Bench:
 
     def fitted(self, entry: Entry, seed: int) -> Record:
         """Fit a model unless that has been done, and give its size and cost."""
-        key = self._fit_key(entry, seed)
+        key = self.fit_key(entry, seed)
         return self.runs.once(f"Fitting {entry.model}, seed {seed}", key, lambda: self._fit(key))
 
     def model(self, entry: Entry, seed: int) -> Recommender:
         self.fitted(entry, seed)
-        key = self._fit_key(entry, seed)
+        key = self.fit_key(entry, seed)
         if self._latest is None or self._latest[0] != key:
             if (path := self.runs.path(key, ".goalrec")) and path.exists():
                 return load(path)
@@ -119,12 +119,12 @@ class Bench:
             return {"asked": outcome.asked.ranks, "unseen": outcome.unseen.ranks}
 
         self.fitted(entry, seed)
-        key = self._fit_key(entry, seed) | {"test": self._test_key, "variant": variant.name}
+        key = self.fit_key(entry, seed) | {"test": self._test_key, "variant": variant.name}
         record = self.runs.once(f"Scoring {entry.model} {variant.name}".rstrip(), key, place)
         groups = self.targets.groups.items()
         return {name: record["unseen" if group.unseen else "asked"][group.members] for name, group in groups}
 
-    def _fit_key(self, entry: Entry, seed: int) -> dict[str, Any]:
+    def fit_key(self, entry: Entry, seed: int) -> dict[str, Any]:
         return self._key | {"model": entry.model, "config": self.settings(entry), "seed": seed}
 
     def _fit(self, key: dict[str, Any]) -> Record:

@@ -75,7 +75,7 @@ class Search:
         self._known = self._codes.view(np.uint64) < index.n_items
         self._new = last & ~self._seen
         self._offered = last & (self._known if factors.own is None else self._codes >= 0)
-        self._logits = self._exact_logits(self._codes)
+        self._logits, self._added = self._exact(self._codes)
         masses = factors.votes.take(np.minimum(places, factors.votes.shape[1] - 1) + factors.votes.shape[1] * rows)
         ends = np.flatnonzero(last)
         self._votes = np.zeros(keys.shape, np.float32)
@@ -105,7 +105,8 @@ class Search:
             normalisers.append(normaliser)
             shortlists.append(_highest(rough, maxima, size))
         normaliser, codes = np.concatenate(normalisers), np.concatenate(shortlists)
-        scores = self._finished(self._exact_logits(codes) - normaliser, codes)
+        logits, added = self._exact(codes)
+        scores = logits - normaliser + added
         of_named = np.where(self._offered, self._named_scores(normaliser), NEVER)
         scores = np.concatenate([np.where(codes < 0, NEVER, scores), of_named], 1)
         floor = np.partition(scores, -k)[:, -k, None]
@@ -125,21 +126,17 @@ class Search:
         catalogue[rows, self._codes[cells]] = self._named_scores(normaliser)[cells]
         return Scores(catalogue, factors.own, factors.estimates)
 
-    def _exact_logits(self, codes: np.ndarray) -> np.ndarray:
-        vectors, prior, _ = self._index.tables
-        return np.vecdot(vectors.take(codes, 0, mode="clip"), self._factors.state[:, None]) + prior.take(
-            codes, mode="clip"
-        )
-
-    def _finished(self, log_chances: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        scores = log_chances + self._factors.offset
+    def _exact(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The logits of some items, and what is added to the logs of their chances."""
+        factors, (vectors, prior, traits) = self._factors, self._index.tables
+        matches, added = np.vecdot(vectors.take(codes, 0, mode="clip"), factors.state[:, None]), factors.offset
         if self._steered:
-            scores += np.vecdot(self._index.tables.traits.take(codes, 0, mode="clip"), self._factors.taste[:, None])
-        return scores
+            added = added + np.vecdot(traits.take(codes, 0, mode="clip"), factors.taste[:, None])
+        return matches + prior.take(codes, mode="clip"), added
 
     def _named_scores(self, normaliser: np.ndarray) -> np.ndarray:
         logs, own = np.minimum(self._logits - normaliser, 0), self._factors.own
-        new = self._finished(np.where(self._votes > 0, np.log(np.exp(logs) + self._votes + 1e-37), logs), self._codes)
+        new = np.where(self._votes > 0, np.log(np.exp(logs) + self._votes + 1e-37), logs) + self._added
         seen = np.float32(MASKED) if own is None else own.take(self._columns + own.shape[1] * self._rows, mode="clip")
         return np.where(self._seen, seen, new)
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 MODELS: dict[str, "str | type[Network[Any]]"] = {
     "goalrec": "goalrec.models.default.network:Goalrec",
+    "goalrec-large": "goalrec.models.default.large:LargeGoalrec",
     "cooccurrence": "goalrec.models.cooccurrence:Cooccurrence",
     "multitron": "goalrec.models.multitron:Multitron",
     **multitask.MODELS,

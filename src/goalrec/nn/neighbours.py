@@ -22,8 +22,8 @@ class Neighbours(nn.Module):
         self.register_buffer("codes", torch.zeros(n_items, kept, dtype=torch.int32))
         self.register_buffer("together", torch.zeros(n_items, kept))
 
-    def count(self, log: Log, span: int, chosen: np.ndarray | None = None) -> None:
-        """Add the pairs of each `chosen` event with the `span` events before it."""
+    def count(self, log: Log, span: int, chosen: np.ndarray | None = None, boosts: np.ndarray | None = None) -> None:
+        """Add the pairs of each `chosen` event with the `span` events before it, times their larger item's `boosts`."""
         n_items, kept = self.codes.shape
         codes, together = self.codes.cpu().numpy(), self.together.cpu().numpy()
         events, influence = np.flatnonzero((log.steps > 0) & (True if chosen is None else chosen)), log.influence
@@ -32,7 +32,10 @@ class Neighbours(nn.Module):
             reaching = [part[log.steps[part] >= distance] for distance in range(1, span + 1)]
             later, distances = np.concatenate(reaching), np.repeat(np.arange(1, span + 1), list(map(len, reaching)))
             weights = influence[later] / distances.astype(np.float32)
-            pairs = sparse.csr_array((weights, (log.items[later - distances], log.items[later])), (n_items, n_items))
+            cells = log.items[later - distances], log.items[later]
+            if boosts is not None:
+                weights *= np.maximum(boosts[cells[0]], boosts[cells[1]])
+            pairs = sparse.csr_array((weights, cells), (n_items, n_items))
             earlier = sparse.csr_array((together.ravel(), codes.ravel(), np.arange(n_items + 1) * kept), pairs.shape)
             codes, together = _strongest(sparse.csr_array(earlier + pairs + BACKWARD_WEIGHT * pairs.T), kept)
         self.codes.copy_(torch.from_numpy(codes))

@@ -19,7 +19,8 @@ from goalrec.models.base import Network
 from goalrec.training.validation import FEWEST_IN_GROUP, Validation, affordable
 
 GOAL_SCALES = (1.0, 0.5, 1.5, 2.0, 3.0)
-STRENGTHS = (0.25, 0.5, 1.0, 2.0, 3.0)
+STRENGTHS = (0.25, 0.5, 0.75, 1.0, 1.25)
+"""At 1, an item is ranked by its chance times its reward. Far beyond, rewards outweigh whether it will be clicked."""
 GUIDANCES = (0.5, 1.0, 2.0)
 EARNERS = (200, 1000)
 """How many targets that earned an objective are ranked to set its strength: fewest and most."""

@@ -47,7 +47,7 @@ def train_on(
     stages = [stage for stage in grown.stages(data) if stage.continues]
     paces = [pace(stage) for stage in stages]
     for place, (stage, (steps, factor)) in enumerate(zip(stages, paces, strict=True)):
-        seconds = trainer.seconds_left(until, steps / sum(later for later, _ in paces[place:]))
+        seconds = trainer.seconds_for([length for length, _ in paces[place:]], until)
         rates = {name: factor * rate for name, rate in stage.schedule if name in RATES and rate}
         paced = replace(stage, name=f"{stage.name}, {label}", schedule=stage.schedule.model_copy(update=rates))
         trainer.run(grown, paced, steps=steps, seconds=seconds)

@@ -21,6 +21,7 @@ from goalrec.evaluation.targets import Targets
 from goalrec.inference.model_file import Bundle
 from goalrec.inference.recommender import Recommender
 from goalrec.inference.rules import RULES
+from goalrec.inference.runtime import usable_cores
 from goalrec.models import network_type
 from goalrec.models.base import Network
 from goalrec.nn.stage import Stage
@@ -29,13 +30,16 @@ from goalrec.training.continuing import finish, train_on
 from goalrec.training.export import TorchScorer
 from goalrec.training.knowledge import study
 from goalrec.training.settings import RunSettings
+from goalrec.training.team import launched
 from goalrec.training.trainer import Trainer, Validate
 from goalrec.training.validation import Validation, reported_sample
 
 FEWEST_SESSIONS, FEWEST_TRANSITIONS = 10, 100
 HELD_OUT_EVENTS, HELD_OUT_SHARES = 40_000, (0.01, 0.08)
-FIRST_PHASE_TIME, STAGE_RESERVE = 0.65, 0.08
-"""Shares of a time budget: of all that comes before the last phase, and of that, the least for each later stage."""
+FIRST_PHASE_TIME = 0.65
+"""The share of a time budget for all that comes before the last phase."""
+UNHURRIED = 120.0
+"""Seconds. Under a shorter time budget, fewer targets are ranked."""
 SMALL_LOG = 400_000
 THOROUGH, BRIEF = (1.0, 1.0), (0.4, 0.5)
 """The last phase of a small log and of a large one: its length as a share of the steps to the best validation score,
@@ -119,8 +123,8 @@ def _fit_rule(name: str, log: Log, train: Log, held_out: HeldOut) -> Recommender
     return rule_of(log).with_manifest(validation=_report(rule_of(train), held_out))
 
 
-def _report(model: Recommender, held_out: HeldOut) -> dict[str, Any]:
-    return report_on(model, Targets(model, reported_sample(model, held_out))).model_dump()
+def _report(model: Recommender, held_out: HeldOut, effort: float = 1.0) -> dict[str, Any]:
+    return report_on(model, Targets(model, reported_sample(model, held_out, effort))).model_dump()
 
 
 class _Fitting:
@@ -132,7 +136,11 @@ class _Fitting:
 
     def run(self, log: Log | None, parts: Parts) -> Recommender:
         bundle, data = study(parts.train, self.name, self.discount)
-        values = self.kind.suggest(data) | self.overrides | self.kind.measure(data)
+        values = (
+            self.kind.suggest(replace(data, core_seconds=self.core_seconds()))
+            | self.overrides
+            | self.kind.measure(data)
+        )
         config = parse_options(self.kind.config_type, values, f"setting of {self.name}")
         identity = json.dumps(
             [self.name, self.settings.seed, log is None, config.model_dump(), data.schema.model_dump()]
@@ -143,7 +151,8 @@ class _Fitting:
         network = self.kind(config, data.schema).to(trainer.device)
         dial = first_dial(self.kind.steering, len(data.schema.objectives))
         model = Recommender(bundle, TorchScorer(network)).with_manifest(context=config.context, dial=dial)
-        validation = Validation(model, parts.tuning)
+        effort = min(1.0, (self.settings.max_time or math.inf) / UNHURRIED)
+        validation = Validation(model, parts.tuning, effort)
         until = FIRST_PHASE_TIME if log is not None else 0.85
         steps = self.train(network, with_held_out(data, model, parts.tuning), lambda: validation(model), until)
         with trainer.interruptible():
@@ -151,19 +160,25 @@ class _Fitting:
                 turn_knobs(network, model, validation)
                 model = calibrate(model, validation)
                 model = model.with_manifest(calibration=reward_calibration(model, validation.targets))
-        bundle = model.with_manifest(validation=_report(model, parts.reported)).bundle
+        bundle = model.with_manifest(validation=_report(model, parts.reported, effort)).bundle
         with trainer.interruptible():
             if log is not None and not trainer.interrupted:
                 bundle, network = self.learn_the_rest(bundle, network, log, parts.held, steps)
         return finish(bundle, network, trainer)
+
+    def core_seconds(self) -> float | None:
+        """The time budget, where it may shape the network: runs that resume or join each other must agree on that."""
+        settings = self.settings
+        if settings.max_time is None or settings.checkpoint or launched() or settings.torch_device().type != "cpu":
+            return None
+        return settings.max_time * usable_cores()
 
     def train(self, network: Network[Any], data: TrainingSet, validate: Validate, until: float) -> dict[str, int]:
         """Run every stage, and return the steps that each took to its best weights."""
         stages, steps = network.stages(data), {}
         lengths = [stage.schedule.epochs * len(stage.batches) for stage in stages]
         for place, stage in enumerate(stages):
-            share = min(lengths[place] / sum(lengths[place:]), 1 - STAGE_RESERVE * (len(stages) - 1 - place))
-            seconds = self.trainer.seconds_left(until, share)
+            seconds = self.trainer.seconds_for(lengths[place:], until)
             steps[stage.name] = self.trainer.run(network, stage, validate, seconds=seconds).best_step
             if self.trainer.interrupted:
                 break

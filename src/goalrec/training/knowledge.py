@@ -14,6 +14,8 @@ from goalrec.data.windows import NO_TIME
 from goalrec.inference.model_file import Bundle, Manifest
 from goalrec.inference.steering import Dial
 
+LARGEST_HEAD_START, HALF_TRUSTED = 10.0, 5.0
+
 
 def study(log: Log, name: str, discount: float = 1.0, earlier: Vocabulary | None = None) -> tuple[Bundle, TrainingSet]:
     """An untrained model of `log`, and the log in its codes. The items of `earlier` keep theirs."""
@@ -63,6 +65,7 @@ def study_more(old: Bundle, log: Log, fresh: np.ndarray) -> tuple[Bundle, Traini
     log = recode(log, vocabulary, log.event_names)
     added, data = study(log.select(fresh), old.manifest.model, discount, vocabulary)
     known = slice(len(old.vocabulary))
+    head_start = _head_start(old, added)
     added.retired[known] = old.retired & (added.counts[known] == 0)
     added.counts[known] += old.counts
     added.earned[known] += old.earned
@@ -80,4 +83,14 @@ def study_more(old: Bundle, log: Log, fresh: np.ndarray) -> tuple[Bundle, Traini
         goals=GoalStatistics(mean, high, np.maximum(old.goals.largest, goals.largest)),
         sketch=sketch(np.concatenate([old.sketch, added.sketch])),
     )
-    return bundle, TrainingSet(replace(log, item_ids=bundle.vocabulary.ids), data.schema, bundle.counts, fresh)
+    return bundle, TrainingSet(
+        replace(log, item_ids=bundle.vocabulary.ids), data.schema, bundle.counts, fresh, head_start=head_start
+    )
+
+
+def _head_start(old: Bundle, added: Bundle) -> np.ndarray:
+    """[n_items] A new item has had less time to gather events, so its own count for more, as far as they are many."""
+    is_new = np.ones(len(added.counts), bool)
+    is_new[: len(old.counts)] = old.counts == 0
+    missed = min(old.manifest.n_events / added.manifest.n_events, LARGEST_HEAD_START - 1)
+    return (1 + is_new * missed * added.counts / (added.counts + HALF_TRUSTED)).astype(np.float32)

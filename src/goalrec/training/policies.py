@@ -29,7 +29,7 @@ Watch = Callable[[int, LearnedPolicy], None]
 def fit_policy(
     data: Trajectories, model: str = "cdt4rec", *, config: Mapping[str, Any] | None = None, **run: Any
 ) -> LearnedPolicy:
-    """Train `cdt4rec`, `dt` or `bc` offline. The policy asks for the best return in `data`.
+    """Train `cdt4rec`, `dt` or `bc` offline. The policy asks for the best return in `data` that is within reach.
 
     `run` takes `seed`, `max_time`, `device`, `precision` and `progress`, as `fit` does.
     """
@@ -45,7 +45,8 @@ def fit_policy(
     network.measure(data)
     policy = LearnedPolicy(model, network)
     interrupted = _train(policy, "offline", SubTrajectories(data, chosen, chosen.updates), chosen, 1, settings)
-    return replace(policy, target=_best_return(policy, data) if kind.reads_returns else None, interrupted=interrupted)
+    target = _best_return(policy, data) if kind.reads_returns else None
+    return replace(policy, target=target, interrupted=interrupted, capped=kind.reads_returns)
 
 
 def _run_settings(run: Mapping[str, Any]) -> RunSettings:

@@ -22,11 +22,15 @@ from goalrec.nn.stage import BatchSource
 Value = TypeVar("Value")
 
 
+def launched() -> bool:
+    return dist.is_available() and dist.is_torchelastic_launched()
+
+
 class Team:
     def __init__(self, device: torch.device | None = None) -> None:
         """Given this process's device, it joins the others if torchrun started it."""
         self.rank, self.size = 0, 1
-        if device is not None and dist.is_available() and dist.is_torchelastic_launched():
+        if device is not None and launched():
             if device.type == "cuda":
                 torch.cuda.set_device(device)
             if not dist.is_initialized():

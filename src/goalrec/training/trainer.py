@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -26,6 +26,8 @@ SHORTEST_ROUND, LONGEST_ROUND = 40, 1000
 """A round, the steps between two validations, is an epoch within these bounds."""
 LOSS_CHECK_STEPS = 25
 """Reading the loss makes a GPU wait, so it is not read at every step."""
+STAGE_RESERVE = 0.08
+"""The least share of the time left that is kept for each later stage."""
 Validate = Callable[[], float]
 
 
@@ -76,10 +78,11 @@ class Trainer:
         except KeyboardInterrupt:
             self.interrupted = True
 
-    def seconds_left(self, until: float, share: float = 1.0) -> float | None:
-        """A `share` of the time from now until the share `until` of the time budget is spent."""
+    def seconds_for(self, lengths: Sequence[float], until: float) -> float | None:
+        """The time for the first of some stages, which must end when the share `until` of the budget is spent."""
         if self.settings.max_time is None:
             return None
+        share = min(lengths[0] / sum(lengths), 1 - STAGE_RESERVE * (len(lengths) - 1))
         return max(share * (until * self.settings.max_time - (time.perf_counter() - self.started)), 1e-3)
 
     def run(
@@ -112,6 +115,7 @@ class _StageRun:
     ) -> None:
         self.network, self.stage, self.validate, self.limit, self.budget = network, stage, validate, limit, budget
         self.settings, self.device, self.checkpoints = trainer.settings, trainer.device, trainer.checkpoints
+        began = time.perf_counter()
         self.number, self.team = len(trainer.records), trainer.team
         self.bfloat16 = stage.mixed_precision and self.settings.uses_bfloat16()
         self.optimiser = Optimiser(network, stage)
@@ -125,7 +129,7 @@ class _StageRun:
             self.optimiser.restore(saved[1]["optimiser"])
             self.best = saved[1]["best"]
         self.team.align(network)
-        self.started = time.perf_counter() - self.record.seconds
+        self.started = began - self.record.seconds
 
     def train(self) -> None:
         record, batches = self.record, self.batches()

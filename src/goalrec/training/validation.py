@@ -21,19 +21,24 @@ def affordable(model: Recommender, fewest: int, most: int, cost: float = 1.0) ->
     return int(np.clip(cost * ITEMS_SCORED / len(model.items), fewest, most))
 
 
-def reported_sample(model: Recommender, held_out: HeldOut) -> HeldOut:
+def sample(model: Recommender, held_out: HeldOut, most: int, cost: float) -> HeldOut:
+    """As many targets as `cost` validations pay for, given their histories' lengths and the catalogue's size."""
+    columns = np.minimum(held_out.log.steps[held_out.targets] + 1, model.manifest.context).mean()
+    most = int(np.clip(cost * EVENTS_READ / columns, FEWEST_TARGETS, most))
+    return held_out.sample(affordable(model, FEWEST_TARGETS, most, cost))
+
+
+def reported_sample(model: Recommender, held_out: HeldOut, effort: float = 1.0) -> HeldOut:
     """The targets of the report that a model keeps."""
-    return held_out.sample(affordable(model, FEWEST_TARGETS, 2 * MOST_TARGETS, cost=4))
+    return sample(model, held_out, 2 * MOST_TARGETS, 3 * effort)
 
 
 class Validation:
     """A fixed sample of held-out targets, small enough to be ranked after every round."""
 
-    def __init__(self, model: Recommender, held_out: HeldOut) -> None:
+    def __init__(self, model: Recommender, held_out: HeldOut, effort: float = 1.0) -> None:
         self.held_out = held_out
-        columns = np.minimum(held_out.log.steps[held_out.targets] + 1, model.manifest.context).mean()
-        most = int(np.clip(EVENTS_READ / columns, FEWEST_TARGETS, MOST_TARGETS))
-        self.targets = Targets(model, held_out.sample(affordable(model, FEWEST_TARGETS, most)))
+        self.targets = Targets(model, sample(model, held_out, MOST_TARGETS, effort))
         groups = self.targets.groups.items()
         self.solid_groups = {name: g for name, g in groups if name == ALL or g.members.sum() >= FEWEST_IN_GROUP}
 

@@ -62,7 +62,7 @@ class OfflineComparison(Study):
             return {f"{task} {metric}": scores[task][metric] for task in TASKS for metric in METRICS}
 
         episode, seconds = (self.warm_up, self.steps), bench.fitted(entry, seed)["cpu_seconds"]
-        key = bench._fit_key(entry, seed) | {"episode": episode, "users": log_key(bench.test.log)}
+        key = bench.fit_key(entry, seed) | {"episode": episode, "users": log_key(bench.test.log)}
         next_item = float(ndcg(bench.ranks(entry, seed)[ALL], 10).mean())
         return bench.runs.once(f"Playing {entry.model}", key, play) | {"next item": next_item, "cpu_seconds": seconds}
 

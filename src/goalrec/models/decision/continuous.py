@@ -139,6 +139,10 @@ class PolicyNetwork(nn.Module, Generic[Config]):
         """The reading's `decision` is the action at each step, scaled to [-1, 1]."""
         raise NotImplementedError
 
+    def within_reach(self, seen: Steps[Tensor]) -> Steps[Tensor]:
+        """`seen`, with no return above the best that the data shows from its state."""
+        return seen
+
     def loss(self, lesson: Lesson[Tensor]) -> Tensor:
         """Eq. 16, with a squared error in the place of Eq. 15's cross-entropy."""
         reading = self(lesson.seen)
@@ -148,11 +152,25 @@ class PolicyNetwork(nn.Module, Generic[Config]):
 
 
 class DtConfig(PolicyConfig, BackboneConfig):
-    pass
+    expectile: float | None = Field(None, ge=0.5, lt=1)
+    """How high among the returns from a state its ceiling lies; 0.5 is their mean. None learns no ceiling."""
+
+
+class Ceiling(nn.Module):
+    """About the best return that the data shows from each observation and step, by expectile regression."""
+
+    def __init__(self, config: DtConfig, sizes: Sizes) -> None:
+        super().__init__()
+        self.horizon, width = config.horizon, config.width
+        self.layers = _perceptron(sizes.observation + 1, width, width, sizes.objectives)
+
+    def forward(self, observations: Tensor, steps: Tensor) -> Tensor:
+        return self.layers(torch.cat([observations, steps[..., None] / self.horizon], -1))
 
 
 class Cdt4RecConfig(DtConfig, CausalConfig):
     discount: float = Field(0.9, gt=0, le=1)
+    expectile: float | None = Field(0.99, ge=0.5, lt=1)
 
 
 class DtPolicy(PolicyNetwork[DtConfig]):
@@ -167,6 +185,21 @@ class DtPolicy(PolicyNetwork[DtConfig]):
         )
         self.backbone = self.backbone_type(config, sizes.objectives)
         self.output = nn.Linear(config.width, sizes.action)
+        self.ceiling = Ceiling(config, sizes) if config.expectile else None
+
+    def within_reach(self, seen: Steps[Tensor]) -> Steps[Tensor]:
+        if self.ceiling is None:
+            return seen
+        ceiling = self.return_scale.restore(self.ceiling(self.observation_scale(seen.observations), seen.steps))
+        return seen._replace(returns=torch.minimum(seen.returns, ceiling))
+
+    def loss(self, lesson: Lesson[Tensor]) -> Tensor:
+        seen, loss = lesson.seen, super().loss(lesson)
+        if self.ceiling is None or self.config.expectile is None:
+            return loss
+        gaps = self.return_scale(seen.returns) - self.ceiling(self.observation_scale(seen.observations), seen.steps)
+        errors = torch.where(gaps > 0, self.config.expectile, 1 - self.config.expectile) * gaps.square()
+        return loss + (errors.mean(-1) * lesson.real).sum() / lesson.real.sum()
 
     def forward(self, seen: Steps[Tensor]) -> Reading:
         tokens = Tokens(
@@ -197,8 +230,11 @@ class Perceptron(PolicyNetwork[PerceptronConfig]):
 
     def __init__(self, config: PerceptronConfig, sizes: Sizes) -> None:
         super().__init__(config, sizes)
-        linears = [nn.Linear(*pair) for pair in pairwise([sizes.observation, *config.hidden, sizes.action])]
-        self.layers = nn.Sequential(*[layer for linear in linears for layer in (linear, nn.ReLU())][:-1], nn.Tanh())
+        self.layers = _perceptron(sizes.observation, *config.hidden, sizes.action).append(nn.Tanh())
 
     def forward(self, seen: Steps[Tensor]) -> Reading:
         return Reading(self.layers(self.observation_scale(seen.observations)))
+
+
+def _perceptron(*widths: int) -> nn.Sequential:
+    return nn.Sequential(*[layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())][:-1])

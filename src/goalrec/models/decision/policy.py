@@ -16,11 +16,12 @@ from goalrec.inference.archive import read_archive, write_archive
 from goalrec.inference.policy import History, Policy
 from goalrec.models.decision.backbone import Reading
 from goalrec.models.decision.continuous import Cdt4RecPolicy, DtPolicy, Perceptron, PolicyNetwork, Sizes, Steps
+from goalrec.nn.stage import to_tensors
 
 OFFLINE: dict[str, type[PolicyNetwork[Any]]] = {"cdt4rec": Cdt4RecPolicy, "dt": DtPolicy, "bc": Perceptron}
 EXPERTS = ("ddpg", "sac", "td3")
 NETWORKS: dict[str, type[PolicyNetwork[Any]]] = OFFLINE | dict.fromkeys(EXPERTS, Perceptron)
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WEIGHTS = "weights.safetensors"
 ROWS_PER_CHUNK = 4096
 
@@ -32,6 +33,7 @@ class PolicyManifest(BaseModel):
     config: dict[str, Any]
     sizes: Sizes
     target: list[float] | None
+    capped: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,8 @@ class LearnedPolicy(Policy):
     """[objectives] The return that it asks for, discounted as its config says. None if it reads no returns."""
     interrupted: bool = False
     """Whether Ctrl-C ended its training early."""
+    capped: bool = False
+    """Whether it asks for less than `target` in states from which its data never earned that much."""
 
     def __repr__(self) -> str:
         return f"LearnedPolicy({self.name!r}, target={self.target})"
@@ -51,13 +55,13 @@ class LearnedPolicy(Policy):
         return self.network.config.context
 
     def aiming_at(self, target: ArrayLike) -> "LearnedPolicy":
-        """The same network, asking for another return."""
+        """The same network, asking for exactly this return."""
         if self.target is None:
             raise GoalrecError(f"The policy {self.name!r} reads no returns, so it takes no target. cdt4rec and dt do.")
         wanted = np.ravel(np.asarray(target, float))
         if wanted.shape != self.target.shape or not (np.abs(wanted) < 1e30).all():
             raise GoalrecError(f"The target needs one finite number for each of {len(self.target)} objectives.")
-        return replace(self, target=wanted.astype(np.float32))
+        return replace(self, target=wanted.astype(np.float32), capped=False)
 
     def start(self) -> "Episode":
         """Begin one episode in a loop of your own."""
@@ -71,7 +75,7 @@ class LearnedPolicy(Policy):
         # multiply any gap between the target and the rewards by 1/γ at every step.
         if self.network.config.discount == 1:
             returns -= earned
-        decisions = self._read(Steps(steps, returns, observations, actions)).decision
+        decisions = self._read(Steps(steps, returns, observations, actions), self.capped).decision
         now = torch.arange(len(steps)), torch.from_numpy(history.steps - steps[:, 0])
         return self.network.action_scale.restore(decisions[now]).cpu().numpy()
 
@@ -98,14 +102,14 @@ class LearnedPolicy(Policy):
             )
 
     @torch.no_grad()
-    def _read(self, seen: Steps[np.ndarray]) -> Reading:
-        device = self.network.action_scale.centre.device
-        return self.network(Steps(*(torch.from_numpy(part).to(device) for part in seen)))
+    def _read(self, seen: Steps[np.ndarray], capped: bool = False) -> Reading:
+        tensors = to_tensors(seen, self.network.action_scale.centre.device)
+        return self.network(self.network.within_reach(tensors) if capped else tensors)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         network, target = self.network, None if self.target is None else self.target.tolist()
         manifest = PolicyManifest(
-            model=self.name, config=network.config.model_dump(), sizes=network.sizes, target=target
+            model=self.name, config=network.config.model_dump(), sizes=network.sizes, target=target, capped=self.capped
         )
         weights = safetensors.torch.save(network.state_dict())
         write_archive(path, "policy", FORMAT_VERSION, manifest.model_dump(mode="json"), {WEIGHTS: weights})
@@ -117,14 +121,15 @@ def load_policy(path: str | os.PathLike[str]) -> LearnedPolicy:
     if manifest.model not in NETWORKS:
         raise unknown_name("policy", manifest.model, NETWORKS)
     kind = NETWORKS[manifest.model]
+    config = ({"expectile": None} if kind.reads_returns else {}) | manifest.config  # Format 1 has no ceiling.
     with torch.random.fork_rng(devices=[]):
-        network = kind(parse_options(kind.config_type, manifest.config, f"setting in {path}"), manifest.sizes)
+        network = kind(parse_options(kind.config_type, config, f"setting in {path}"), manifest.sizes)
     try:
         network.load_state_dict(safetensors.torch.load(members[WEIGHTS]))
     except (KeyError, RuntimeError):
         raise GoalrecError(f"{path} is damaged: its weights do not fit its settings. Copy it again.") from None
     target = None if manifest.target is None else np.array(manifest.target, np.float32)
-    return LearnedPolicy(manifest.model, network.eval(), target)
+    return LearnedPolicy(manifest.model, network.eval(), target, capped=manifest.capped)
 
 
 class Episode:

@@ -12,6 +12,7 @@ LARGEST_FULL_SOFTMAX, LARGEST_DENSE_TABLE = 1024, 8192
 LARGE_LOG = 400_000
 DEEP_FROM, WIDE_FROM = 50, 100
 """Events for each item. With fewer, a larger network only memorises."""
+EVENTS_A_CORE_SECOND = 40_000
 EVENTS_TO_READ = 10_000_000
 """About how many the first stage goes through at most, unless that is less than three epochs."""
 
@@ -56,16 +57,28 @@ def suggest_backbone(data: TrainingSet) -> dict[str, Any]:
     large, density, sparse = events >= LARGE_LOG, events / np.count_nonzero(data.counts), n_items > LARGEST_DENSE_TABLE
     # The length of session that nine in ten events do not exceed.
     length = np.quantile(log.lengths, 0.9, method="inverted_cdf", weights=np.minimum(log.lengths, log.session_cap))
-    return {
+    passes = np.inf if data.core_seconds is None else data.core_seconds * EVENTS_A_CORE_SECOND / events
+    settings: dict[str, Any] = {
         "context": int(np.clip(16 * np.ceil(length / 16), 32, 64)),
         "width": 128 if large and density >= WIDE_FROM else 64,
         "blocks": 2 if density >= DEEP_FROM else 1,
-        "dropout": 0.3 if large else 0.4,
+        "dropout": 0.25 if large else 0.4,
         "block_dropout": 0.0 if large else 0.3,
-        "negatives": 0 if n_items <= LARGEST_FULL_SOFTMAX else 1024 if sparse else 512,
+        "negatives": 0 if n_items <= LARGEST_FULL_SOFTMAX else 1024,
         "sparse": sparse,
         "batch_size": int(np.clip(2 ** np.round(np.log2(events / 100)), 256, 4096 if sparse else 2048)),
         "matrix_rate": 0.02 if large else 0.01,
         "epochs": float(np.clip(round(EVENTS_TO_READ / events), 3, 50)),
         "patience": 2 if large else 4,
     }
+    # A network that will see each event only a few times cannot overfit, and a small one gets further in the time.
+    if passes < 6:
+        settings |= {"dropout": round(passes / 25, 2), "block_dropout": 0.0}
+    if passes < 2:
+        settings |= {
+            "context": 32,
+            "width": 64,
+            "blocks": 1,
+            "batch_size": min(settings["batch_size"], 1024 + 3072 * sparse),
+        }
+    return settings

@@ -1,5 +1,6 @@
 """Item vectors, shared by the encoder's input and the catalogue's scores."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -29,7 +30,11 @@ class Items(nn.Module):
             )
 
     def observe(self, data: TrainingSet) -> None:
-        self.counts.copy_(torch.from_numpy(data.counts))
+        if data.head_start is None:
+            self.counts.copy_(torch.from_numpy(data.counts))
+        else:
+            added = np.bincount(data.log.items, data.log.influence * data.fresh, len(self.counts))
+            self.counts += torch.from_numpy(added * data.head_start).to(self.counts)
         if data.attributes is not None:
             self.attributes.copy_(torch.from_numpy(data.attributes + 1))
 

@@ -37,7 +37,7 @@ def declare_stages(network: "Goalrec", data: TrainingSet) -> list[Stage]:
     network.items.observe(data)
     first_visits = log.previous_same < 0
     first_visits &= True if data.fresh is None else data.fresh
-    network.neighbours.count(log, NEIGHBOUR_SPAN, first_visits)
+    network.neighbours.count(log, NEIGHBOUR_SPAN, first_visits, data.head_start)
     if data.fresh is None:
         if config.spectral_start and not config.sparse:
             start = config.spectral_start * spectral_vectors(log, data.counts, config.width, first_visits)

@@ -25,7 +25,7 @@ from goalrec.nn.tables import look_up
 
 REST_WEIGHT = 0.25
 """How much an item's effect on the rest of the session steers, against its own rewards. It is the less certain."""
-RARER, FULL_DISCOUNT_AT = 0.75, 2.0
+RARER, LARGEST_DISCOUNT = 0.75, 1.3
 ITEMS_AT_ONCE = 2**14
 
 
@@ -133,7 +133,7 @@ class Goalrec(FactoredNetwork[GoalrecConfig]):
         """
         rates = (self.rewards.means / self.rewards.sizes)[: weights.shape[1]]
         rarer = (rates < RARER * rates.max()).float()
-        return ((weights.clamp(min=0) * rarer).sum(1, keepdim=True) / FULL_DISCOUNT_AT).clamp(max=1)
+        return (weights.clamp(min=0) * rarer).sum(1, keepdim=True).square().clamp(max=LARGEST_DISCOUNT)
 
     def train(self, mode: bool = True) -> Self:
         self._tables = None
