@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,3 +53,26 @@ def test_a_bot_cannot_dominate_an_epoch():
     log, batches = epoch(log_of([*visitors, [(9, 0, time) for time in range(50_000)]]), 16, size=512)
     targets = np.concatenate([batch.targets.ravel()[batch.counted] for batch in batches])
     assert 0 < (targets == log.item_ids.index("i9")).mean() < 0.25
+
+
+@given(logs(), st.integers(1, 6), st.integers(2, 3))
+def test_shards_share_out_the_rows_of_each_batch(log, context, parts):
+    batches = Batches(study(log, "goalrec")[1], context, 16, {"event": np.arange(len(log))})
+    epochs = [replace(batches, shard=(part, parts))(np.random.default_rng(0)) for part in range(parts)]
+    for whole, *shards in zip(batches(np.random.default_rng(0)), *epochs, strict=True):
+        expected, *found = (batch.labels["event"].ravel()[batch.counted].tolist() for batch in (whole, *shards))
+        assert all(found) and set().union(*found) == set(expected)
+        assert len(whole.targets) < parts or sum(map(len, found)) == len(expected)
+
+
+@given(logs(), st.integers(1, 4), st.integers(1, 5))
+def test_the_items_before_each_window_are_listed(log, context, look_back):
+    data = study(log, "goalrec")[1]
+    for batch in Batches(data, context, 8, {"event": np.arange(len(log))}, look_back=look_back)(
+        np.random.default_rng(0)
+    ):
+        windows, items = batch.labels["earlier"]
+        for cell in batch.counted:
+            first = batch.labels["event"].flat[cell] - batch.window.positions.flat[cell]
+            expected = data.log.items[first - min(look_back, data.log.steps[first]) : first]
+            assert items[windows == batch.labels["window"].flat[cell]].tolist() == expected.tolist()

@@ -50,13 +50,13 @@ def test_the_seed_alone_decides(weights):
     assert (visit(1, 0) != visit(2, 0)).any()
 
 
-@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize("rows", [1, 300, 1500])
 def test_small_and_large_crowds_run_the_same_network(rows, tmp_path):
     torch.manual_seed(0)
     reference = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.LeakyReLU(), torch.nn.Linear(7, 3))
     torch.save(reference.state_dict(), tmp_path / "network.pt")
     inputs = torch.randn(rows, 9)[:, :5]
-    torch.testing.assert_close(_Network(tmp_path / "network.pt", rows, 5, 7, 3)(inputs.numpy()), reference(inputs))
+    torch.testing.assert_close(_Network(tmp_path / "network.pt", rows, 5, 7, 3)(inputs.numpy()), reference(inputs).T)
 
 
 class MakesFolder:

@@ -21,17 +21,19 @@ def rewritten(source, target, change):
     return target
 
 
-def test_a_file_of_format_1_still_gives_its_recommendations():
-    model = goalrec.load(STORED / "format-1.goalrec")
-    for case in json.loads((STORED / "format-1.json").read_text()):
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_stored_file_still_gives_its_recommendations(name):
+    model = goalrec.load(STORED / f"{name}.goalrec")
+    for case in json.loads((STORED / f"{name}.json").read_text()):
         found = model.recommend(**case["request"])
         assert [one.item for one in found] == case["items"]
         assert [one.score for one in found] == pytest.approx(case["scores"], abs=1e-3)
 
 
-def test_a_file_of_format_1_can_still_be_updated():
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_stored_file_can_still_be_updated(name):
     later = aisle_log(sessions=60, seed=3, start=1_800_000_000)
-    updated = goalrec.update(goalrec.load(STORED / "format-1.goalrec"), later).model
+    updated = goalrec.update(goalrec.load(STORED / f"{name}.goalrec"), later).model
     assert updated.recommend(["2-2", "2-3"], k=1)[0].item == "2-4"
 
 

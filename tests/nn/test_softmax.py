@@ -44,3 +44,14 @@ def test_sampled_rivals_estimate_the_full_loss():
     sampler = RivalSampler(counts, 512)
     mean = torch.stack([sampled(sampler()) for _ in range(40)]).mean()
     assert mean.item() == pytest.approx(F.cross_entropy(queries @ vectors.T + bias, targets).item(), abs=0.02)
+
+
+def test_spent_rivals_count_for_nothing():
+    torch.manual_seed(0)
+    inputs = queries, own, vectors = [torch.randn(shape, requires_grad=True) for shape in ((50, 8), (50,), (40, 8))]
+    spent = softmax.Spent(torch.randint(3, (50,)), torch.rand(3, 40) < 0.5)
+    found = contrast_loss(queries, own, vectors, torch.zeros(40), torch.full((50, 1), -1), torch.ones(50), spent)
+    logits = (queries @ vectors.T).masked_fill(spent.columns[spent.groups], -torch.inf)
+    expected = (torch.cat([own[:, None], logits], 1).logsumexp(1) - own).sum()
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(torch.autograd.grad(found, inputs), torch.autograd.grad(expected, inputs))

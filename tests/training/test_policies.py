@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+import torch
 
 import goalrec
 from goalrec import GoalrecError
+from goalrec.models.decision.continuous import Steps
 from goalrec.policies import (
     Arena,
     Constant,
@@ -110,3 +114,15 @@ def test_mistakes_are_named(mixed, policy):
     for message, attempt in mistakes.items():
         with pytest.raises(GoalrecError, match=message):
             attempt()
+
+
+def test_the_return_asked_for_stays_within_what_the_data_shows(policy):
+    """With one throw left, no episode earns more than 1."""
+    seen = Steps(torch.tensor([[0, 3]]), torch.full((1, 2, 1), 9.0), torch.zeros(1, 2, 1), torch.zeros(1, 2, 1))
+    first, last = policy.network.within_reach(seen).returns.flatten().tolist()
+    assert policy.capped and not policy.aiming_at(9).capped
+    assert first == pytest.approx(policy.target[0], abs=0.6) and 1 <= last < first - 1
+
+
+def test_a_policy_of_format_1_still_plays():
+    assert score(load_policy(Path(__file__).parent / "stored" / "format-1.policy")) == pytest.approx(3.846, abs=1e-3)

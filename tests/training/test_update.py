@@ -5,6 +5,7 @@ import pytest
 
 import goalrec
 from goalrec import GoalrecError
+from goalrec.training.export import restore_network
 from tests.planted import aisle_events, aisle_log
 
 LATER = 1_710_000_000
@@ -61,3 +62,13 @@ def test_a_new_catalogue_adds_to_the_old_one():
     updated = goalrec.update(model, goalrec.read_log(later_events(60), items=catalogue(9, 2))).model
     for aisle in (0, 2, 9):
         assert {found.item[0] for found in updated.recommend([], where={"aisle": f"a{aisle}"})} == {str(aisle)}
+
+
+def test_a_new_item_with_few_events_is_offered_where_it_appeared(aisle_model):
+    """In one aisle, it takes the place of an item that has many older events."""
+    table = aisle_events(60, seed=2, start=LATER)
+    table = table.set_column(1, "item", pc.replace_substring(table["item"], "2-5", "newcomer"))
+    model = goalrec.update(aisle_model, goalrec.read_log(table)).model
+    count = model.bundle.counts[model.items.index("newcomer")]
+    assert 0 < count < 12 and restore_network(model.bundle).items.counts[-1] > 2 * count
+    assert "newcomer" in [found.item for found in model.recommend(["2-3", "2-4"], k=3, exclude="seen")]

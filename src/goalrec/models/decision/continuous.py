@@ -161,11 +161,10 @@ class Ceiling(nn.Module):
 
     def __init__(self, config: DtConfig, sizes: Sizes) -> None:
         super().__init__()
-        self.horizon, width = config.horizon, config.width
-        self.layers = _perceptron(sizes.observation + 1, width, width, sizes.objectives)
+        self.layers = _perceptron(sizes.observation + 1, config.width, config.width, sizes.objectives)
 
     def forward(self, observations: Tensor, steps: Tensor) -> Tensor:
-        return self.layers(torch.cat([observations, steps[..., None] / self.horizon], -1))
+        return self.layers(torch.cat([observations, steps[..., None].float().log1p()], -1))
 
 
 class Cdt4RecConfig(DtConfig, CausalConfig):

@@ -38,6 +38,8 @@ def declare_stages(network: "Goalrec", data: TrainingSet) -> list[Stage]:
     first_visits = log.previous_same < 0
     first_visits &= True if data.fresh is None else data.fresh
     network.neighbours.count(log, NEIGHBOUR_SPAN, first_visits, data.head_start)
+    if data.head_start is not None:
+        _place_among_neighbours(network, torch.from_numpy(np.flatnonzero(data.head_start > 1)).to(network.device))
     if data.fresh is None:
         if config.spectral_start and not config.sparse:
             start = config.spectral_start * spectral_vectors(log, data.counts, config.width, first_visits)
@@ -60,6 +62,16 @@ def declare_stages(network: "Goalrec", data: TrainingSet) -> list[Stage]:
         loss = partial(blend_loss, network, sampler, BLEND_BATCH * len(held_out))
         stages.append(Stage("blend", blend, held_out, loss, schedule, stops_early=False, continues=False))
     return stages
+
+
+@torch.no_grad()
+def _place_among_neighbours(network: "Goalrec", newcomers: Tensor) -> None:
+    """An update takes too few steps to bring a new item's vector far, so it starts at the mean of those near it."""
+    vectors, together = network.items.own.weight, network.neighbours.together[newcomers]
+    shares = together / together.sum(1, keepdim=True).clamp(min=1e-6)
+    vectors[newcomers] += F.embedding_bag(
+        network.neighbours.codes[newcomers], vectors, mode="sum", per_sample_weights=shares
+    )
 
 
 def _reward_stage(network: "Goalrec", batches: Batches, held_out: Batches) -> Stage:

@@ -1,0 +1,19 @@
+import os
+
+import pytest
+
+from goalrec.inference import runtime
+
+
+@pytest.mark.parametrize(("limit", "cores"), [("max 100000", 64), ("250000 100000", 3), ("10000 100000", 1)])
+def test_a_containers_cpu_limit_bounds_the_threads(monkeypatch, tmp_path, limit, cores):
+    (tmp_path / "cpu.max").write_text(limit)
+    monkeypatch.setattr(runtime, "CGROUP_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert runtime.usable_cores() == cores
+
+
+def test_a_fault_in_a_thread_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        runtime.in_threads(lambda number: 1 / (number - 19), range(20), 2)

@@ -1,0 +1,34 @@
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from goalrec.models.default.network import Goalrec
+from goalrec.nn.stage import to_tensors
+from goalrec.training.knowledge import study
+from tests.planted import aisle_log
+
+
+@pytest.mark.parametrize("copying", [True, False])
+def test_the_loss_never_reads_a_value_back_from_its_device(copying, monkeypatch):
+    """A GPU would have to wait for that. The meta device holds no values, so there it is an error."""
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda _: False)  # Autocast does not know that device.
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+    data, meta = study(aisle_log(), "goalrec")[1], torch.device("meta")
+    network = Goalrec(Goalrec.config_type(copying=copying, negatives=16), data.schema)
+    stage = network.stages(data)[0]
+    network.to(meta)
+    sampler = stage.loss.args[1]
+    vars(sampler).update({name: value.to(meta) for name, value in vars(sampler).items() if torch.is_tensor(value)})
+    stage.loss(to_tensors(next(stage.batches(np.random.default_rng(0))), meta)).backward()
+    assert network.items.own.weight.grad.is_meta
+
+
+def test_a_short_time_budget_gets_a_smaller_network_with_less_dropout():
+    data = study(aisle_log(), "goalrec")[1]
+    data = replace(data, counts=1000 * data.counts)
+    usual, ample, hurried = (Goalrec.suggest(replace(data, core_seconds=seconds)) for seconds in (None, 3600, 20))
+    assert ample == usual
+    assert all(hurried[name] < usual[name] for name in ("width", "blocks", "dropout"))
