@@ -8,11 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import goalrec
-from goalrec.inference.index import Index
+from goalrec.data.splits import hold_all
+from goalrec.evaluation.targets import Targets
+from goalrec.inference.index import Index, OnnxIndex
 from goalrec.models.default.network import Goalrec
 from goalrec.training.calibration import first_dial
 from goalrec.training.continuing import finish
-from goalrec.training.export import LARGEST_UNINDEXED, TorchScorer, restore_network
+from goalrec.training.export import LARGEST_UNINDEXED, TorchScorer, live_scorer, restore_network
 from goalrec.training.knowledge import study
 from goalrec.training.trainer import Trainer
 from tests.planted import log_of
@@ -82,7 +84,7 @@ def test_the_scores_are_close_to_those_of_the_network(model, options):
 @pytest.mark.parametrize("options", REQUESTS)
 def test_a_batch_on_several_threads_equals_single_requests(model, options):
     histories = some_histories(400)
-    threaded = goalrec.Recommender(model.bundle, Index(model.bundle.graph, model.bundle.index, threads=2))
+    threaded = goalrec.Recommender(model.bundle, OnnxIndex(model.bundle.graph, model.bundle.index, threads=2))
     assert threaded.recommend_many(histories, **options)[::7] == [model.recommend(h, **options) for h in histories[::7]]
 
 
@@ -95,3 +97,22 @@ def test_the_index_is_saved_and_opens_without_torch(model, tmp_path):
     assert goalrec.load(path).recommend(["i1"], explain=True) == model.recommend(["i1"], explain=True)
     script = "import goalrec, sys; goalrec.load(sys.argv[1]).recommend(['i1']); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script, path], check=True)
+
+
+@pytest.mark.parametrize("options", REQUESTS)
+def test_ranks_are_exact_at_the_head_and_close_beyond(model, options):
+    """The targets are best items, items of the history, arbitrary ones and an unknown one."""
+    rng, sessions = np.random.default_rng(2), []
+    for number in range(40):
+        codes = rng.integers(30, size=1 + number % 10).tolist()
+        best = model.recommend([f"i{code}" for code in codes], 60, exclude="none")[number].item
+        codes.append([int(best[1:]), codes[0], rng.integers(N_ITEMS), N_ITEMS][number % 4])
+        sessions.append([(code, 0, step) for step, code in enumerate(codes)])
+    targets = Targets(model, hold_all(log_of(sessions, has_clock=False), "random"))
+    in_training = goalrec.Recommender(model.bundle, live_scorer(restore_network(model.bundle)))
+    for searching in (model, in_training):
+        for found, exact in zip(*(targets.place(one, **options) for one in (searching, in_full(model))), strict=True):
+            head, middle = exact.ranks <= 100, (exact.ranks > 100) & (exact.ranks < np.inf)
+            assert np.isinf(found.ranks).tolist() == np.isinf(exact.ranks).tolist()
+            assert found.ranks[head].tolist() == exact.ranks[head].tolist()
+            assert found.ranks[middle] == pytest.approx(exact.ranks[middle], rel=0.1)

@@ -10,6 +10,7 @@ from goalrec.data.splits import HeldOut
 from goalrec.inference.histories import Histories
 from goalrec.inference.ranking import Candidates, pair_keys
 from goalrec.inference.recommender import Options, Recommender
+from goalrec.inference.search import Search
 
 ALL, NEW = "all", "new items"
 
@@ -81,13 +82,13 @@ class Targets:
     def place(self, model: Recommender, k: int = 0, **options: Unpack[Options]) -> Outcome:
         """Rank every target in the full catalogue, and keep the top `k` lists."""
         outcome = Outcome(*(Placed(np.empty(len(self)), np.full((len(self), k), -1, np.int32)) for _ in range(2)))
-        for chunk in model.candidates(self.histories, **options):
+        for chunk in model.contenders(self.histories, k, **options):
             self._record(chunk.candidates, chunk.rows, outcome.asked)
             chunk.candidates.remove(*chunk.seen)
             self._record(chunk.candidates, chunk.rows, outcome.unseen)
         return outcome
 
-    def _record(self, candidates: Candidates, rows: np.ndarray, placed: Placed) -> None:
+    def _record(self, candidates: Candidates | Search, rows: np.ndarray, placed: Placed) -> None:
         placed.ranks[rows] = candidates.ranks(self.items[rows])
         if k := placed.lists.shape[1]:
             top = candidates.top(k + 1)

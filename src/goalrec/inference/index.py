@@ -1,23 +1,13 @@
-"""Searching a large catalogue: an int8 scan of every item, then exact scores for a shortlist."""
+"""The scorer of a large catalogue."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from goalrec.inference.ranking import NEVER, Top, best_of, pair_keys
 from goalrec.inference.runtime import Graph, OnnxScorer, usable_cores
-from goalrec.inference.scoring import MASKED, Factors, ItemTables, Query, Scores, named
-
-DEPTH = 32
-"""Items in a group. Taking each group's maximum is far faster than sorting, and tells which groups to look into."""
-BLANK = -(2**30)
-ROWS_PER_SCAN = 24
-"""Few enough for their rough scores to stay in the processor's cache."""
-SPARE = 14
-"""How many more than k items are scored exactly, besides a tenth of k."""
-LARGEST_SAMPLED_SHARE = 0.05
+from goalrec.inference.scoring import Factors, ItemTables, Query, Scores, named
+from goalrec.inference.search import DEPTH, Search, shortlist_size
 
 
 class IndexFiles(NamedTuple):
@@ -31,191 +21,36 @@ class IndexFiles(NamedTuple):
 class Index:
     """A `Scorer` that can also find the best items without scoring them all exactly."""
 
+    def __init__(self, n_items: int, threads: int) -> None:
+        """The `threads` take whole chunks of a batch, since a single call is too short to be worth sharing out."""
+        self.n_items, self.threads = n_items, threads
+
+    def open(self, files: IndexFiles) -> None:
+        self.tables, self.scans = files.tables, {name: Graph(scan, 1) for name, scan in files.scans.items()}
+
+    def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
+        raise NotImplementedError
+
+    def __call__(self, query: Query[np.ndarray]) -> Scores[np.ndarray]:
+        return self.search(query).in_full()
+
+    def search(self, query: Query[np.ndarray]) -> Search:
+        return Search(self.factors(query), query.window.items, self.tables, self.scans)
+
+    def serves(self, k: int) -> bool:
+        """Whether a shortlist for k items is a small part of the catalogue."""
+        return 4 * DEPTH * shortlist_size(k) <= self.n_items
+
+
+class OnnxIndex(Index):
     def __init__(self, graph: bytes, files: IndexFiles, threads: int | None = None) -> None:
-        self.tables, self.n_items = files.tables, len(files.tables.prior)
-        self.threads = threads or usable_cores()
-        """For chunks of a batch. Each call is too short to be worth sharing out."""
-        self.scans = {name: Graph(scan, 1) for name, scan in files.scans.items()}
+        super().__init__(len(files.tables.prior), threads or usable_cores())
+        self.open(files)
         self.graph, self._inputs = Graph(graph, 1), files.tables._asdict()
 
     def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
         return Factors(**self.graph(named(query) | self._inputs))
 
-    def __call__(self, query: Query[np.ndarray]) -> Scores[np.ndarray]:
-        return self.search(query).in_full()
 
-    def search(self, query: Query[np.ndarray]) -> "Search":
-        return Search(self, self.factors(query), query.window.items)
-
-    def serves(self, k: int) -> bool:
-        """Whether a shortlist for k items is a small part of the catalogue."""
-        return 4 * DEPTH * _shortlist_size(k) <= self.n_items
-
-
-class Search:
-    """The `Candidates` of some histories in an `Index`.
-
-    The items that a history names, by holding them or voting for them, are always scored exactly. Arrays over them
-    are [rows, named], in the order of codes; of a repeated code, only the last place counts.
-    """
-
-    def __init__(self, index: Index, factors: Factors[np.ndarray], window_items: np.ndarray) -> None:
-        self._index, self._factors = index, factors
-        self._rows = rows = np.arange(len(window_items))[:, None]
-        self._steered = factors.taste.any()
-        self._removed: list[tuple[np.ndarray, np.ndarray]] = []
-        self._ceiling: np.ndarray | None = None
-        codes = np.concatenate([factors.voted, window_items], 1)
-        keys = np.sort(codes << 32 | np.arange(codes.shape[1]))
-        self._codes, places = keys >> 32, keys & 0xFFFFFFFF
-        self._columns = places - factors.voted.shape[1]
-        self._seen = self._columns >= 0
-        last = np.ones(keys.shape, bool)
-        np.not_equal(self._codes[:, 1:], self._codes[:, :-1], out=last[:, :-1])
-        self._known = self._codes.view(np.uint64) < index.n_items
-        self._new = last & ~self._seen
-        self._offered = last & (self._known if factors.own is None else self._codes >= 0)
-        self._logits, self._added = self._exact(self._codes)
-        masses = factors.votes.take(np.minimum(places, factors.votes.shape[1] - 1) + factors.votes.shape[1] * rows)
-        ends = np.flatnonzero(last)
-        self._votes = np.zeros(keys.shape, np.float32)
-        self._votes.reshape(-1)[ends] = np.add.reduceat(masses.reshape(-1), np.concatenate([[0], ends[:-1] + 1]))
-
-    def remove(self, rows: np.ndarray, codes: np.ndarray) -> None:
-        """Take one item from one row, for each pair."""
-        keys, removed = pair_keys(self._rows, self._codes).reshape(-1), pair_keys(rows, codes)
-        places = np.searchsorted(keys, removed, side="right") - 1
-        is_named = keys[places] == removed
-        self._offered.reshape(-1)[places[is_named]] = False
-        if (scanned := ~is_named & (codes < self._index.n_items)).any():
-            self._removed.append((rows[scanned], codes[scanned]))
-
-    def remove_everywhere(self, banned: np.ndarray) -> None:
-        """Take from every row the items where `banned` [n_items + unknown items] is true."""
-        self._offered &= ~banned[self._codes]
-        self._ceiling = np.subtract(~banned[: self._index.n_items], banned[: self._index.n_items], dtype=np.int32)
-        self._ceiling *= -BLANK
-
-    def top(self, k: int) -> Top:
-        size, normalisers, shortlists = _shortlist_size(k), [], []
-        for part, rough, maxima, normaliser in self._scan_logits():
-            if self._steered or self._removed or self._ceiling is not None:
-                rough = self._filtered(part, rough)
-                maxima = _grouped(rough).max(1)
-            normalisers.append(normaliser)
-            shortlists.append(_highest(rough, maxima, size))
-        normaliser, codes = np.concatenate(normalisers), np.concatenate(shortlists)
-        logits, added = self._exact(codes)
-        scores = logits - normaliser + added
-        of_named = np.where(self._offered, self._named_scores(normaliser), NEVER)
-        scores = np.concatenate([np.where(codes < 0, NEVER, scores), of_named], 1)
-        floor = np.partition(scores, -k)[:, -k, None]
-        rows, places = np.nonzero(scores >= floor)
-        return best_of(rows, np.concatenate([codes, self._codes], 1)[rows, places], scores[rows, places], len(codes), k)
-
-    def in_full(self) -> Scores[np.ndarray]:
-        """Every item's exact score, before any filter."""
-        factors, (vectors, prior, traits) = self._factors, self._index.tables
-        normaliser = np.concatenate([normaliser for *_, normaliser in self._scan_logits()])
-        catalogue = factors.state @ vectors.T
-        catalogue += prior
-        catalogue += factors.offset - normaliser
-        if self._steered:
-            catalogue += factors.taste @ traits.T
-        cells = rows, _ = np.nonzero(self._offered & self._known)
-        catalogue[rows, self._codes[cells]] = self._named_scores(normaliser)[cells]
-        return Scores(catalogue, factors.own, factors.estimates)
-
-    def _exact(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The logits of some items, and what is added to the logs of their chances."""
-        factors, (vectors, prior, traits) = self._factors, self._index.tables
-        matches, added = np.vecdot(vectors.take(codes, 0, mode="clip"), factors.state[:, None]), factors.offset
-        if self._steered:
-            added = added + np.vecdot(traits.take(codes, 0, mode="clip"), factors.taste[:, None])
-        return matches + prior.take(codes, mode="clip"), added
-
-    def _named_scores(self, normaliser: np.ndarray) -> np.ndarray:
-        logs, own = np.minimum(self._logits - normaliser, 0), self._factors.own
-        new = np.where(self._votes > 0, np.log(np.exp(logs) + self._votes + 1e-37), logs) + self._added
-        seen = np.float32(MASKED) if own is None else own.take(self._columns + own.shape[1] * self._rows, mode="clip")
-        return np.where(self._seen, seen, new)
-
-    @cached_property
-    def _blanked(self) -> np.ndarray:
-        """The columns of a scan that stand for the named items. Unknown ones get a column of its padding."""
-        return np.where(self._known, self._codes, self._index.n_items)
-
-    def _scan(self, name: str, part: slice, query: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Rough scores of the items that are not named, and their `unit` [rows, 1]."""
-        rough, unit = self._index.scans[name]({"query": query}).values()
-        rough.reshape(-1)[self._blanked[part] + rough.shape[1] * self._rows[: len(rough)]] = BLANK
-        rough[:, self._index.n_items :] = BLANK
-        return rough, unit
-
-    def _scan_logits(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
-        """Some rows, their rough logits, each group's largest, and the log of their softmax's denominator [rows, 1]."""
-        exact = np.where(self._new, self._logits, np.float32(MASKED))
-        peak = exact.max(1, keepdims=True)
-        of_named = peak + np.log(np.exp(exact - peak).sum(1, keepdims=True))
-        for start in range(0, len(exact), ROWS_PER_SCAN):
-            part = slice(start, start + ROWS_PER_SCAN)
-            rough, unit = self._scan("logits", part, self._factors.state[part])
-            maxima = _grouped(rough).max(1)
-            yield part, rough, maxima, np.logaddexp(of_named[part], _log_total(rough, maxima, unit))
-
-    def _filtered(self, part: slice, rough: np.ndarray) -> np.ndarray:
-        if self._steered:
-            query = np.concatenate([self._factors.state[part], self._factors.taste[part]], 1)
-            rough = self._scan("steered", part, query)[0]
-        for rows, codes in self._removed:
-            here = (rows >= part.start) & (rows < part.stop)
-            rough[rows[here] - part.start, codes[here]] = BLANK
-        if self._ceiling is not None:
-            items = rough[:, : len(self._ceiling)]
-            np.minimum(items, self._ceiling, out=items)
-        return rough
-
-
-def exported_scorer(graph: bytes, files: IndexFiles | None, threads: int | None = None) -> OnnxScorer | Index:
-    return OnnxScorer(graph, threads) if files is None else Index(graph, files, threads)
-
-
-def scan_width(n_items: int) -> int:
-    """How many columns a scan has: whole blocks of `DEPTH` groups, and at least one column of padding."""
-    return (n_items // DEPTH**2 + 1) * DEPTH**2
-
-
-def _shortlist_size(k: int) -> int:
-    return k + k // 10 + SPARE
-
-
-def _grouped(rough: np.ndarray) -> np.ndarray:
-    """[rows, DEPTH, groups] Codes run from the commonest item down, so the likeliest items fall in different groups."""
-    return rough.reshape(len(rough), DEPTH, -1)
-
-
-def _log_total(rough: np.ndarray, maxima: np.ndarray, unit: np.ndarray) -> np.ndarray:
-    """[rows, 1] About log Σ exp(unit · rough): each group's largest term, and one of its others standing for them all.
-
-    A cap on that one keeps a rare pair of large terms in one group from counting `DEPTH` times.
-    """
-    largest, others = terms = np.empty((2, *maxima.shape), np.float32)
-    largest[:] = maxima
-    others.reshape(len(rough), -1, DEPTH)[:] = rough.reshape(len(rough), DEPTH, -1, DEPTH).diagonal(0, 1, 3)
-    lesser, peak = others < largest, largest.max(1, keepdims=True)
-    terms -= peak
-    terms *= unit
-    np.exp(terms, out=terms)
-    total = largest.sum(1, keepdims=True)
-    np.minimum(others, total * (LARGEST_SAMPLED_SHARE / DEPTH), out=others)
-    return peak * unit + np.log(total + DEPTH * np.vecdot(others, lesser.astype(np.float32))[:, None])
-
-
-def _highest(rough: np.ndarray, maxima: np.ndarray, size: int) -> np.ndarray:
-    """[rows, size] The columns of each row's highest rough scores; -1 where they are blank."""
-    (n_rows, n_groups), width = maxima.shape, rough.shape[1]
-    rows = np.arange(n_rows)[:, None]
-    groups = np.argpartition(maxima, -size)[:, -size:] + width * rows
-    cells = (groups[:, None] + np.arange(0, width, n_groups)[:, None]).reshape(n_rows, -1)
-    chosen = cells[rows, np.argpartition(rough.take(cells), -size)[:, -size:]]
-    return np.where(rough.take(chosen) > BLANK, chosen - width * rows, -1)
+def exported_scorer(graph: bytes, files: IndexFiles | None, threads: int | None = None) -> OnnxScorer | OnnxIndex:
+    return OnnxScorer(graph, threads) if files is None else OnnxIndex(graph, files, threads)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from numbers import Integral
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, Generic, NamedTuple, TypedDict, TypeVar, Unpack
 
 import numpy as np
 
@@ -16,18 +16,20 @@ from goalrec.data.vocabulary import recode
 from goalrec.errors import GoalrecError, unknown_name
 from goalrec.inference.filters import AttributeIndex, Exclude, ItemIds, Where, excluded_events, id_set, listed
 from goalrec.inference.histories import Histories, History, HistoryParser
-from goalrec.inference.index import Index, Search
+from goalrec.inference.index import Index
 from goalrec.inference.model_file import Bundle
 from goalrec.inference.ranking import NEVER, Candidates, pair_keys
 from goalrec.inference.rules import RULES
 from goalrec.inference.runtime import in_threads
 from goalrec.inference.scoring import Query, Scorer
+from goalrec.inference.search import EXACT_RANKS, Search
 from goalrec.inference.steering import Aim, choose_aim
 
 # A chunk's scores should stay in the processor's cache, and its attention in modest memory.
 SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
 FEWEST_ROWS, ROWS_PER_SEARCH = 16, 192
+Found = TypeVar("Found", bound=Candidates | Search, covariant=True)
 Filter = Callable[[np.ndarray, Candidates | Search], tuple[np.ndarray, np.ndarray]]
 """Applies a request's filters to the candidates of some histories, and returns what those have `seen`."""
 
@@ -65,12 +67,12 @@ class Ranked(NamedTuple):
     seen: np.ndarray
 
 
-class Chunk(NamedTuple):
+class Chunk(NamedTuple, Generic[Found]):
     """The filtered candidates of some histories."""
 
     rows: np.ndarray
     """The numbers of those histories."""
-    candidates: Candidates
+    candidates: Found
     seen: tuple[np.ndarray, np.ndarray]
     """For every event of those histories, its place in `rows` and its item."""
 
@@ -160,12 +162,24 @@ class Recommender:
                 fill(chunk)
         return ranked
 
-    def candidates(self, histories: Histories, **options: Unpack[Options]) -> Iterator[Chunk]:
+    def candidates(self, histories: Histories, **options: Unpack[Options]) -> Iterator[Chunk[Candidates]]:
         """Score every item and filter, a chunk of histories at a time."""
         aim, filtered = self._request(histories, options)
         for rows, query in self._queries(histories, aim):
             candidates = Candidates(self.scorer(query), query.window.items)
             yield Chunk(rows, candidates, filtered(rows, candidates))
+
+    def contenders(
+        self, histories: Histories, k: int, **options: Unpack[Options]
+    ) -> Iterator[Chunk[Candidates | Search]]:
+        """`candidates` for a caller who needs no scores, and exact ranks only down to k."""
+        if not isinstance(self.scorer, Index) or k > EXACT_RANKS or not self.scorer.serves(EXACT_RANKS + 1):
+            yield from self.candidates(histories, **options)
+            return
+        aim, filtered = self._request(histories, options)
+        for rows, query in self._queries(histories, aim, most_rows=ROWS_PER_SEARCH):
+            search = self.scorer.search(query)
+            yield Chunk(rows, search, filtered(rows, search))
 
     def _request(self, histories: Histories, options: Options) -> tuple[Aim, Filter]:
         for name in options.keys() - Options.__optional_keys__:
@@ -198,8 +212,10 @@ class Recommender:
     def estimate(self, histories: Histories, codes: np.ndarray) -> np.ndarray | None:
         """[histories, items, objectives] The expected rewards of the items `codes`, if the model estimates any."""
         estimates = np.empty((*codes.shape, len(self.objectives)), np.float32)
-        score = self.scorer.factors if isinstance(self.scorer, Index) else self.scorer
-        for rows, query in self._queries(histories, self._default_aim, codes):
+        score, most_rows = (
+            (self.scorer.factors, ROWS_PER_SEARCH) if isinstance(self.scorer, Index) else (self.scorer, None)
+        )
+        for rows, query in self._queries(histories, self._default_aim, codes, most_rows):
             if (found := score(query).estimates) is None:
                 return None
             estimates[rows] = found

@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from typing import Any, Self
+from collections.abc import Iterable, Iterator
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 import onnx
@@ -11,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from goalrec.data.windows import GAP_BUCKETS, START, Window
-from goalrec.inference.index import IndexFiles, exported_scorer
+from goalrec.inference.index import Index, IndexFiles, exported_scorer
 from goalrec.inference.model_file import Bundle
-from goalrec.inference.scoring import INPUT_NAMES, ItemTables, Query, Scorer, Scores, Steer, named, unflatten
+from goalrec.inference.scoring import INPUT_NAMES, Factors, ItemTables, Query, Scorer, Scores, Steer, named, unflatten
 from goalrec.models import network_type
 from goalrec.models.base import Network
 from goalrec.models.factored import FactoredNetwork
@@ -37,11 +38,40 @@ class TorchScorer:
     @torch.no_grad()
     def __call__(self, query: Query[np.ndarray]) -> Scores[np.ndarray]:
         scores = self.network(to_tensors(query, self._device))
-        return Scores._make(part if part is None else part.contiguous().cpu().numpy() for part in scores)
+        return Scores._make(_arrays(scores))
 
     @torch.no_grad()
     def _reasons(self, query: Query[np.ndarray]) -> list[list[list[str] | None]]:
         return self.network.reasons(to_tensors(query, self._device))  # type: ignore[operator]
+
+
+class TorchIndex(Index):
+    """`TorchScorer` for a large catalogue on the CPU. It quantises the items anew when they have changed."""
+
+    def __init__(self, network: FactoredNetwork[Any]) -> None:
+        super().__init__(network.schema.n_items, threads=1)
+        self.network = network
+        self._source: ItemTables[Tensor] | None = None
+
+    @torch.no_grad()
+    def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
+        if (tables := self.network.tables()) is not self._source:
+            self._source = tables
+            self.open(index_files(tables))
+        return Factors._make(_arrays(self.network.factors(to_tensors(query, tables.prior.device), tables)))
+
+
+def live_scorer(network: Network[Any]) -> Scorer:
+    """The quickest scorer of a network that is still in training."""
+    return TorchIndex(network) if _is_indexed(network) and network.device.type == "cpu" else TorchScorer(network)
+
+
+def _is_indexed(network: Network[Any]) -> TypeGuard[FactoredNetwork[Any]]:
+    return isinstance(network, FactoredNetwork) and network.schema.n_items > LARGEST_UNINDEXED
+
+
+def _arrays(tensors: Iterable[Tensor | None]) -> Iterator[np.ndarray | None]:
+    return (part if part is None else part.contiguous().cpu().numpy() for part in tensors)
 
 
 def restore_network(bundle: Bundle) -> Network[Any]:
@@ -56,9 +86,9 @@ def restore_network(bundle: Bundle) -> Network[Any]:
 def export(network: Network[Any]) -> tuple[bytes, IndexFiles | None, Scorer]:
     """The ONNX graph of a network on the CPU, checked against it at several batch sizes and history lengths."""
     context, flat, index = network.config.context, _Flat(network), None
-    if isinstance(network, FactoredNetwork) and network.schema.n_items > LARGEST_UNINDEXED:
+    if _is_indexed(network):
         flat = _Flat(network, factored=True)
-        index = index_files(ItemTables._make(table.numpy() for table in network.tables()))
+        index = index_files(network.tables())
 
     def inputs(rows: int, columns: int) -> dict[str, np.ndarray]:
         return named(random_query(network, rows, columns)) | (index.tables._asdict() if index else {})

@@ -27,7 +27,7 @@ from goalrec.models.base import Network
 from goalrec.nn.stage import Stage
 from goalrec.training.calibration import calibrate, first_dial, reward_calibration, turn_knobs
 from goalrec.training.continuing import finish, train_on
-from goalrec.training.export import TorchScorer
+from goalrec.training.export import live_scorer
 from goalrec.training.knowledge import study
 from goalrec.training.settings import RunSettings
 from goalrec.training.team import launched
@@ -135,6 +135,14 @@ class _Fitting:
         self.started = time.perf_counter()
 
     def run(self, log: Log | None, parts: Parts) -> Recommender:
+        bundle, network, steps = self.validated(log, parts)
+        with self.trainer.interruptible():
+            if log is not None and not self.trainer.interrupted:
+                bundle, network = self.learn_the_rest(bundle, network, log, parts.held, steps)
+        return finish(bundle, network, self.trainer)
+
+    def validated(self, log: Log | None, parts: Parts) -> tuple[Bundle, Network[Any], dict[str, int]]:
+        """Train on the training part, set the dial and write the report."""
         bundle, data = study(parts.train, self.name, self.discount)
         values = (
             self.kind.suggest(replace(data, core_seconds=self.core_seconds()))
@@ -150,7 +158,7 @@ class _Fitting:
         torch.manual_seed(self.settings.seed)
         network = self.kind(config, data.schema).to(trainer.device)
         dial = first_dial(self.kind.steering, len(data.schema.objectives))
-        model = Recommender(bundle, TorchScorer(network)).with_manifest(context=config.context, dial=dial)
+        model = Recommender(bundle, live_scorer(network)).with_manifest(context=config.context, dial=dial)
         effort = min(1.0, (self.settings.max_time or math.inf) / UNHURRIED)
         validation = Validation(model, parts.tuning, effort)
         until = FIRST_PHASE_TIME if log is not None else 0.85
@@ -160,11 +168,7 @@ class _Fitting:
                 turn_knobs(network, model, validation)
                 model = calibrate(model, validation)
                 model = model.with_manifest(calibration=reward_calibration(model, validation.targets))
-        bundle = model.with_manifest(validation=_report(model, parts.reported, effort)).bundle
-        with trainer.interruptible():
-            if log is not None and not trainer.interrupted:
-                bundle, network = self.learn_the_rest(bundle, network, log, parts.held, steps)
-        return finish(bundle, network, trainer)
+        return model.with_manifest(validation=_report(model, parts.reported, effort)).bundle, network, steps
 
     def core_seconds(self) -> float | None:
         """The time budget, where it may shape the network: runs that resume or join each other must agree on that."""

@@ -2,9 +2,11 @@
 
 import numpy as np
 import onnx
+from torch import Tensor
 
-from goalrec.inference.index import IndexFiles, scan_width
+from goalrec.inference.index import IndexFiles
 from goalrec.inference.scoring import ItemTables
+from goalrec.inference.search import scan_width
 
 # A query gets seven bits, since processors without VNNI add pairs of products in sixteen. Each row has its own unit,
 # so that no row depends on another, and the unit divides the bias's weight, so that this is not rounded.
@@ -30,11 +32,11 @@ scan (float[rows, width] query) => (int32[rows, items] rough, float[rows, 1] uni
 """
 
 
-def index_files(tables: ItemTables[np.ndarray]) -> IndexFiles:
-    vectors, prior, traits = tables
+def index_files(tables: ItemTables[Tensor]) -> IndexFiles:
+    vectors, prior, traits = (table.numpy() for table in tables)
     prior = prior - (prior.min() + prior.max()) / 2  # No softmax notices, and it halves the step.
     scans = {"logits": scan_graph(vectors, prior[:, None]), "steered": scan_graph(vectors, traits, prior[:, None])}
-    return IndexFiles(tables._replace(prior=prior), scans)
+    return IndexFiles(ItemTables(vectors, prior, traits), scans)
 
 
 def scan_graph(*parts: np.ndarray) -> bytes:

@@ -21,7 +21,7 @@ from goalrec.inference.rules import RULES
 from goalrec.models.base import Network
 from goalrec.nn.stage import Stage
 from goalrec.training.continuing import finish, train_on
-from goalrec.training.export import TorchScorer, restore_network
+from goalrec.training.export import live_scorer, restore_network
 from goalrec.training.knowledge import study_more
 from goalrec.training.settings import RunSettings
 from goalrec.training.trainer import Trainer
@@ -159,7 +159,7 @@ def _learn(
         return math.ceil(max(steps, min(4 * steps, passes * STEPS_PER_PASS))), RATE
 
     network = train_on(trainer, network, replace(data, replay=replay), "new events", pace, until)
-    return Recommender(bundle, TorchScorer(network)), network
+    return Recommender(bundle, live_scorer(network)), network
 
 
 def _report(model: Recommender, held_out: HeldOut) -> Report:
