@@ -22,6 +22,6 @@ def with_goal_choice(
     changes = {"own_utility": utility is not None, "achievable": achievable or network.config.achievable}
     network.config = parse_options(MogcslCConfig, model.manifest.config | changes)
     network.utility = utility
-    graph, scorer = export(network)
+    graph, _, scorer = export(network)
     manifest = model.manifest.model_copy(update={"config": network.config.model_dump(mode="json"), "validation": None})
     return Recommender(replace(model.bundle, manifest=manifest, graph=graph), scorer)

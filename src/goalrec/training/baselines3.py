@@ -13,7 +13,7 @@ try:
     from stable_baselines3.common.noise import NormalActionNoise
     from stable_baselines3.common.vec_env import VecEnv
 except ModuleNotFoundError:
-    raise GoalrecError("DDPG, SAC and TD3 need Stable-Baselines3. Install it with: pip install 'goalrec[rl]'") from None
+    raise GoalrecError("DDPG, SAC and TD3 need Stable-Baselines3. Install the extra: pip install '.[rl]'") from None
 
 if TYPE_CHECKING:
     from goalrec.training.experts import ExpertConfig
