@@ -106,6 +106,7 @@ def peer_curve(peer, data: Data, job: dict) -> dict:
 def goalrec_result(data: Data, job: dict) -> dict:
     """One whole `fit` with default settings, reading and export included."""
     import goalrec
+    from goalrec.inference.batch import recommend_log
 
     for module in ("goalrec.training.fit", "goalrec.data.reading", "torch._dynamo"):  # Imports are timed for nobody.
         importlib.import_module(module)
@@ -120,6 +121,9 @@ def goalrec_result(data: Data, job: dict) -> dict:
         histories = [[{"item": str(item), "event": "view"} for item in items] for items in data.requests()]
         result = {"events a second": stage["steps"] * config["batch_size"] / stage["step_seconds"]}
         result |= serving(model.recommend_many, histories)
+        rows = [(number, item, "view") for number, items in enumerate(data.requests()) for item in items]
+        log = goalrec.read_log(pd.DataFrame(rows, columns=["session", "item", "event"]), duplicates="keep")
+        result["histories a second"] = len(histories) / median_seconds(lambda _: recommend_log(model, log).read_all())
         bare = median_seconds(lambda number: np.argpartition(table @ table[number % len(table)], -K)[-K:])
         return result | {"NumPy ms": 1000 * bare}
 

@@ -70,7 +70,7 @@ def to_tensors(value: Any, device: torch.device) -> Any:
     if isinstance(value, np.ndarray):
         tensor = torch.from_numpy(value)
         # Only a copy from pinned memory lets the CPU run ahead of a GPU.
-        return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+        return (tensor.pin_memory() if torch.device(device).type == "cuda" else tensor).to(device, non_blocking=True)
     if isinstance(value, dict):
         return {key: to_tensors(part, device) for key, part in value.items()}
     if isinstance(value, tuple | list):

@@ -14,7 +14,7 @@ from goalrec.envs.arena import Arena
 from goalrec.errors import GoalrecError, parse_options, unknown_name
 from goalrec.evaluation.play import collect
 from goalrec.inference.policy import Noisy
-from goalrec.models.decision.continuous import Lesson, Sizes, SubTrajectories
+from goalrec.models.decision.continuous import DtPolicy, Lesson, Sizes, SubTrajectories
 from goalrec.models.decision.policy import OFFLINE, LearnedPolicy
 from goalrec.nn.stage import BatchSource, Schedule, Stage
 from goalrec.training.settings import RunSettings
@@ -45,6 +45,8 @@ def fit_policy(
     network.measure(data)
     policy = LearnedPolicy(model, network)
     interrupted = _train(policy, "offline", SubTrajectories(data, chosen, chosen.updates), chosen, 1, settings)
+    if isinstance(network, DtPolicy):
+        network.check_ceiling(data)
     target = _best_return(policy, data) if kind.reads_returns else None
     return replace(policy, target=target, interrupted=interrupted, capped=kind.reads_returns)
 

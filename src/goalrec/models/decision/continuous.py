@@ -16,7 +16,9 @@ from goalrec.models.decision.backbone import Backbone, BackboneConfig, Reading, 
 from goalrec.models.decision.cdt4rec import CausalBackbone, CausalConfig
 from goalrec.models.decision.dt import InterleavedBackbone
 from goalrec.nn.attention import visible
-from goalrec.nn.stage import Schedule
+from goalrec.nn.stage import Schedule, to_tensors
+
+CHECKING_EVERY, MOST_CHECKED = 4, 100_000
 
 
 class Sizes(BaseModel):
@@ -57,6 +59,8 @@ class Lesson(NamedTuple, Generic[Array]):
     rewards: Array
     real: Array
     """[rows, K] False in padding."""
+    checking: Array
+    """[rows, K] True in the episodes that the ceiling does not learn from."""
 
 
 def lessons(data: Trajectories, returns: np.ndarray, starts: np.ndarray, context: int) -> Lesson[np.ndarray]:
@@ -64,7 +68,7 @@ def lessons(data: Trajectories, returns: np.ndarray, starts: np.ndarray, context
     wanted, stops = starts[:, None] + np.arange(context), data.offsets[data.episodes[starts] + 1, None]
     rows = np.minimum(wanted, stops - 1)
     seen = Steps(data.steps[rows], returns[rows], data.observations[rows], data.actions[rows])
-    return Lesson(seen, data.rewards[rows], wanted < stops)
+    return Lesson(seen, data.rewards[rows], wanted < stops, data.episodes[rows] % CHECKING_EVERY == 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,9 +163,13 @@ class DtConfig(PolicyConfig, BackboneConfig):
 class Ceiling(nn.Module):
     """About the best return that the data shows from each observation and step, by expectile regression."""
 
+    margin: Tensor
+    """How far it fell short on episodes that it had not learned from. With few episodes, it only memorises."""
+
     def __init__(self, config: DtConfig, sizes: Sizes) -> None:
         super().__init__()
         self.layers = _perceptron(sizes.observation + 1, config.width, config.width, sizes.objectives)
+        self.register_buffer("margin", torch.zeros(sizes.objectives))
 
     def forward(self, observations: Tensor, steps: Tensor) -> Tensor:
         return self.layers(torch.cat([observations, steps[..., None].float().log1p()], -1))
@@ -189,16 +197,28 @@ class DtPolicy(PolicyNetwork[DtConfig]):
     def within_reach(self, seen: Steps[Tensor]) -> Steps[Tensor]:
         if self.ceiling is None:
             return seen
-        ceiling = self.return_scale.restore(self.ceiling(self.observation_scale(seen.observations), seen.steps))
-        return seen._replace(returns=torch.minimum(seen.returns, ceiling))
+        ceiling = self.ceiling(self.observation_scale(seen.observations), seen.steps) + self.ceiling.margin
+        return seen._replace(returns=torch.minimum(seen.returns, self.return_scale.restore(ceiling)))
+
+    @torch.no_grad()
+    def check_ceiling(self, data: Trajectories) -> None:
+        if self.ceiling is not None and self.config.expectile is not None:
+            starts = np.flatnonzero(data.episodes % CHECKING_EVERY == 0)[:MOST_CHECKED]
+            seen = to_tensors(
+                lessons(data, data.returns_to_go(self.config.discount), starts, 1).seen, torch.device("cpu")
+            )
+            self.ceiling.margin = self._above(self.ceiling, seen)[:, 0].quantile(self.config.expectile, 0).clamp(min=0)
+
+    def _above(self, ceiling: Ceiling, seen: Steps[Tensor]) -> Tensor:
+        return self.return_scale(seen.returns) - ceiling(self.observation_scale(seen.observations), seen.steps)
 
     def loss(self, lesson: Lesson[Tensor]) -> Tensor:
-        seen, loss = lesson.seen, super().loss(lesson)
+        loss = super().loss(lesson)
         if self.ceiling is None or self.config.expectile is None:
             return loss
-        gaps = self.return_scale(seen.returns) - self.ceiling(self.observation_scale(seen.observations), seen.steps)
+        gaps = self._above(self.ceiling, lesson.seen)
         errors = torch.where(gaps > 0, self.config.expectile, 1 - self.config.expectile) * gaps.square()
-        return loss + (errors.mean(-1) * lesson.real).sum() / lesson.real.sum()
+        return loss + (errors.mean(-1) * (lesson.real & ~lesson.checking)).sum() / lesson.real.sum()
 
     def forward(self, seen: Steps[Tensor]) -> Reading:
         tokens = Tokens(
