@@ -28,7 +28,7 @@ from goalrec.inference.runtime import usable_cores
 HERE = Path(__file__).parent
 PEERS = tomllib.loads((HERE / "settings.toml").read_text())
 LONGEST_RACE, QUALITY_SECONDS = 160, 60
-BUDGETS = (4, 5, 6, 8, 12, 24, 60)
+BUDGETS = (6, 8, 10, 12, 24, 48)
 """goalrec's `max_time` in the race."""
 
 

@@ -144,11 +144,8 @@ class _Fitting:
     def validated(self, log: Log | None, parts: Parts) -> tuple[Bundle, Network[Any], dict[str, int]]:
         """Train on the training part, set the dial and write the report."""
         bundle, data = study(parts.train, self.name, self.discount)
-        values = (
-            self.kind.suggest(replace(data, core_seconds=self.core_seconds()))
-            | self.overrides
-            | self.kind.measure(data)
-        )
+        data = replace(data, core_seconds=self.core_seconds())
+        values = self.kind.suggest(data) | self.overrides | self.kind.measure(data)
         config = parse_options(self.kind.config_type, values, f"setting of {self.name}")
         identity = json.dumps(
             [self.name, self.settings.seed, log is None, config.model_dump(), data.schema.model_dump()]

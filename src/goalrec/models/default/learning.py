@@ -30,6 +30,8 @@ NEIGHBOUR_SPAN = 5
 LOOK_BACK = 1024
 REWARD_STEPS, REWARD_BATCHES = 800, 16
 BLEND_STEPS, BLEND_BATCH, BLEND_RATE = 60, 2048, 0.1
+UNHURRIED_BLEND = 120.0
+"""Core-seconds for a whole fit, below which the blend is cut short."""
 
 
 def declare_stages(network: "Goalrec", data: TrainingSet) -> list[Stage]:
@@ -58,7 +60,9 @@ def declare_stages(network: "Goalrec", data: TrainingSet) -> list[Stage]:
         held_out = _batches(network, data.held_out, BLEND_BATCH)
         if len(log.objectives) > 1:
             stages.append(_reward_stage(network, batches, held_out))
-        schedule = Schedule(learning_rate=BLEND_RATE, epochs=BLEND_STEPS / len(held_out))
+        # A few long steps would leave the blend worse than it starts.
+        rate = BLEND_RATE * min(1.0, (data.core_seconds or np.inf) / UNHURRIED_BLEND)
+        schedule = Schedule(learning_rate=rate, epochs=BLEND_STEPS / len(held_out))
         loss = partial(blend_loss, network, sampler, BLEND_BATCH * len(held_out))
         stages.append(Stage("blend", blend, held_out, loss, schedule, stops_early=False, continues=False))
     return stages
@@ -229,6 +233,8 @@ def blend_loss(network: "Goalrec", sampler: RivalSampler, n_targets: int, batch:
         queries = blend.sharpness * new.queries.float()
         own = (queries * vectors).sum(1) + blend.popularity * items.prior(new.codes)
         logits = F.linear(queries, rival_vectors, blend.popularity * items.prior(rivals.codes) + rivals.offsets)
+        if spent := _spent(batch, new, rivals):
+            logits = logits + MASKED * spent.columns[spent.groups]
         logits = F.pad(logits, (0, 1)).scatter(1, new.hidden % (len(rivals.codes) + 1), MASKED)
         chances = torch.cat([own[:, None], logits], 1).softmax(1)[:, 0]
         codes, masses = (part.flatten(0, 1)[new.cells] for part in blend.votes(batch.window, items, network.neighbours))
