@@ -17,6 +17,7 @@ from goalrec.loading import from_bundle
 
 try:
     import ray
+    from ray.data.expressions import monotonically_increasing_id
 except ModuleNotFoundError:
     raise GoalrecError('Recommending on a cluster needs Ray. Install the extra: pip install ".[cluster]".') from None
 
@@ -58,8 +59,10 @@ def recommend_dataset(
             yield pa.table(block)
 
     # Events with equal times keep the order of the data set, which a shuffle would lose.
-    numbered = events.map_batches(assign, batch_format="pyarrow", batch_size=None)
-    numbered = numbered.zip(ray.data.range(events.count()).rename_columns({"id": ROW}))
+    ordered = ray.data.Dataset.copy(events, _deep_copy=True)
+    ordered.context.execution_options.preserve_order = True
+    numbered = ordered.with_column(ROW, monotonically_increasing_id())
+    numbered = numbered.map_batches(assign, batch_format="pyarrow", batch_size=None)
     return numbered.groupby(PART, num_partitions=n_parts).map_groups(recommend, batch_format="pyarrow")
 
 
