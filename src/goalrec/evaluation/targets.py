@@ -8,9 +8,8 @@ import numpy as np
 
 from goalrec.data.splits import HeldOut
 from goalrec.inference.histories import Histories
-from goalrec.inference.ranking import Candidates, pair_keys
+from goalrec.inference.ranking import Rankable, pair_keys
 from goalrec.inference.recommender import Options, Recommender
-from goalrec.inference.search import Search
 
 ALL, NEW = "all", "new items"
 
@@ -88,7 +87,7 @@ class Targets:
             self._record(chunk.candidates, chunk.rows, outcome.unseen)
         return outcome
 
-    def _record(self, candidates: Candidates | Search, rows: np.ndarray, placed: Placed) -> None:
+    def _record(self, candidates: Rankable, rows: np.ndarray, placed: Placed) -> None:
         placed.ranks[rows] = candidates.ranks(self.items[rows])
         if k := placed.lists.shape[1]:
             top = candidates.top(k + 1)

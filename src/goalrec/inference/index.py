@@ -1,13 +1,21 @@
 """The scorer of a large catalogue."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from goalrec.inference.runtime import Graph, OnnxScorer, usable_cores
 from goalrec.inference.scoring import Factors, ItemTables, Query, Scores, named
-from goalrec.inference.search import DEPTH, Search, shortlist_size
+
+if TYPE_CHECKING:
+    from goalrec.inference.search import Search
+
+DEPTH = 32
+"""Items in a group. Taking each group's maximum is far faster than sorting, and tells which groups to look into."""
+SPARE = 14
+"""How many more than k items are scored exactly, besides a tenth of k."""
+EXACT_RANKS = 100
 
 
 class IndexFiles(NamedTuple):
@@ -26,6 +34,9 @@ class Index:
         self.n_items, self.threads = n_items, threads
 
     def open(self, files: IndexFiles) -> None:
+        from goalrec.inference.search import Search  # Deferred: Numba is slow to load, and most models never search.
+
+        self._search_type = Search
         self.tables, self.scans = files.tables, {name: Graph(scan, 1) for name, scan in files.scans.items()}
 
     def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
@@ -34,8 +45,9 @@ class Index:
     def __call__(self, query: Query[np.ndarray]) -> Scores[np.ndarray]:
         return self.search(query).in_full()
 
-    def search(self, query: Query[np.ndarray]) -> Search:
-        return Search(self.factors(query), query.window.items, self.tables, self.scans)
+    def search(self, query: Query[np.ndarray]) -> "Search":
+        factors = self.factors(query)  # First, since it may open new tables.
+        return self._search_type(factors, query.window.items, self.tables, self.scans)
 
     def serves(self, k: int) -> bool:
         """Whether a shortlist for k items is a small part of the catalogue."""
@@ -50,6 +62,15 @@ class OnnxIndex(Index):
 
     def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
         return Factors(**self.graph(named(query) | self._inputs))
+
+
+def scan_width(n_items: int) -> int:
+    """How many columns a scan has: whole groups, and enough of them to fill the processor's vectors."""
+    return (n_items // DEPTH**2 + 1) * DEPTH**2
+
+
+def shortlist_size(k: int) -> int:
+    return k + k // 10 + SPARE
 
 
 def exported_scorer(graph: bytes, files: IndexFiles | None, threads: int | None = None) -> OnnxScorer | OnnxIndex:

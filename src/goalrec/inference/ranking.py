@@ -1,6 +1,6 @@
 """From scores to ranks and top-k lists."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +15,19 @@ class Top(NamedTuple):
 
     codes: np.ndarray
     scores: np.ndarray
+
+    @classmethod
+    def empty(cls, rows: int, k: int) -> "Top":
+        return cls(np.full((rows, k), -1), np.full((rows, k), NEVER))
+
+
+class Rankable(Protocol):
+    """What `Candidates` can do without holding every item's score."""
+
+    def remove(self, rows: np.ndarray, codes: np.ndarray) -> None: ...
+    def remove_everywhere(self, banned: np.ndarray) -> None: ...
+    def ranks(self, targets: np.ndarray) -> np.ndarray: ...
+    def top(self, k: int) -> Top: ...
 
 
 class Candidates:
@@ -66,16 +79,16 @@ class Candidates:
         if len(self._rows):
             rows, codes = np.concatenate([rows, self._rows]), np.concatenate([codes, self._codes])
             scores = np.concatenate([scores, self._scores])
-        return best_of(rows, codes, scores, len(self.catalogue), k)
+        return _best_of(rows, codes, scores, len(self.catalogue), k)
 
 
-def best_of(rows: np.ndarray, codes: np.ndarray, scores: np.ndarray, n_rows: int, k: int) -> Top:
+def _best_of(rows: np.ndarray, codes: np.ndarray, scores: np.ndarray, n_rows: int, k: int) -> Top:
     """The k best of each row, from [contenders] arrays."""
     order = np.lexsort((codes, -scores, rows))
     rows, codes, scores = rows[order], codes[order], scores[order]
     places = np.arange(len(rows)) - np.searchsorted(rows, rows)
     keep = (places < k) & (scores > NEVER)
-    top = Top(np.full((n_rows, k), -1), np.full((n_rows, k), NEVER))
+    top = Top.empty(n_rows, k)
     cells = rows[keep], places[keep]
     top.codes[cells], top.scores[cells] = codes[keep], scores[keep]
     return top

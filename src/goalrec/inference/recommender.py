@@ -16,21 +16,20 @@ from goalrec.data.vocabulary import recode
 from goalrec.errors import GoalrecError, unknown_name
 from goalrec.inference.filters import AttributeIndex, Exclude, ItemIds, Where, excluded_events, id_set, listed
 from goalrec.inference.histories import Histories, History, HistoryParser
-from goalrec.inference.index import Index
+from goalrec.inference.index import EXACT_RANKS, Index
 from goalrec.inference.model_file import Bundle
-from goalrec.inference.ranking import NEVER, Candidates, pair_keys
+from goalrec.inference.ranking import NEVER, Candidates, Rankable, pair_keys
 from goalrec.inference.rules import RULES
 from goalrec.inference.runtime import in_threads
 from goalrec.inference.scoring import Query, Scorer
-from goalrec.inference.search import EXACT_RANKS, Search
 from goalrec.inference.steering import Aim, choose_aim
 
 # A chunk's scores should stay in the processor's cache, and its attention in modest memory.
 SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
 FEWEST_ROWS, ROWS_PER_SEARCH = 16, 192
-Found = TypeVar("Found", bound=Candidates | Search, covariant=True)
-Filter = Callable[[np.ndarray, Candidates | Search], tuple[np.ndarray, np.ndarray]]
+Found = TypeVar("Found", bound=Rankable, covariant=True)
+Filter = Callable[[np.ndarray, Rankable], tuple[np.ndarray, np.ndarray]]
 """Applies a request's filters to the candidates of some histories, and returns what those have `seen`."""
 
 
@@ -169,9 +168,7 @@ class Recommender:
             candidates = Candidates(self.scorer(query), query.window.items)
             yield Chunk(rows, candidates, filtered(rows, candidates))
 
-    def contenders(
-        self, histories: Histories, k: int, **options: Unpack[Options]
-    ) -> Iterator[Chunk[Candidates | Search]]:
+    def contenders(self, histories: Histories, k: int, **options: Unpack[Options]) -> Iterator[Chunk[Rankable]]:
         """`candidates` for a caller who needs no scores, and exact ranks only down to k."""
         if not isinstance(self.scorer, Index) or k > EXACT_RANKS or not self.scorer.serves(EXACT_RANKS + 1):
             yield from self.candidates(histories, **options)
@@ -192,7 +189,7 @@ class Recommender:
             [] if hiding_types is None else list(map(self._parser.event_code, id_set("exclude_events", hiding_types)))
         )
 
-        def filtered(rows: np.ndarray, candidates: Candidates | Search) -> tuple[np.ndarray, np.ndarray]:
+        def filtered(rows: np.ndarray, candidates: Rankable) -> tuple[np.ndarray, np.ndarray]:
             owners, events = histories.contents(rows)
             items = histories.events.items[events]
             if exclude != "none" or types:

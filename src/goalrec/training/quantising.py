@@ -4,9 +4,8 @@ import numpy as np
 import onnx
 from torch import Tensor
 
-from goalrec.inference.index import IndexFiles
+from goalrec.inference.index import IndexFiles, scan_width
 from goalrec.inference.scoring import ItemTables
-from goalrec.inference.search import scan_width
 
 # A query gets seven bits, since processors without VNNI add pairs of products in sixteen. Each row has its own unit,
 # so that no row depends on another, and the unit divides the bias's weight, so that this is not rounded.

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from goalrec.inference import kernels
+from goalrec.inference.ranking import NEVER, Top
+
+unhurried = settings(deadline=None)  # The first call compiles.
+
+
+@unhurried
+@given(st.lists(st.sampled_from([NEVER, -1.5, 0.0, 2.0]), max_size=30), st.integers(1, 40), st.randoms())
+def test_the_best_stand_in_order_of_score_and_then_of_code(scores, k, random):
+    codes, top = random.sample(range(len(scores)), len(scores)), Top.empty(1, k)
+    kernels.best(np.array([codes], np.int64), np.array([scores], np.float32), *top)
+    expected = [
+        code for _, code in sorted((-score, code) for score, code in zip(scores, codes, strict=True) if score > NEVER)
+    ]
+    assert top.codes[0].tolist() == (expected + [-1] * k)[:k]
+
+
+@unhurried
+@given(st.lists(st.integers(-500_000, 500_000), min_size=1, max_size=100), st.floats(1e-6, 0.1), st.integers(0, 3))
+def test_the_quick_sum_of_exponentials_is_close_and_passes_blanks_by(rough, unit, blanks):
+    found = kernels._exp_sum(np.array(rough + [kernels.BLANK] * blanks, np.int32), max(rough), np.float32(unit))
+    assert found == pytest.approx(np.exp(unit * (np.array(rough) - max(rough))).sum(), rel=0.004)
