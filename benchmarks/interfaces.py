@@ -129,6 +129,7 @@ def main() -> None:
         rows: dict[str, list[str]] = {}
         for size in SIZES.values():
             for name, *times in features(Path(folder), *size):
+                print(size, name, *map(spelt, times), file=sys.stderr)
                 rows.setdefault(name, []).extend(map(spelt, [*times, None, None][: len(INTERFACES)]))
     header = ["", *(f"{interface}, {size}" for size in SIZES for interface in INTERFACES)]
     for cells in (header, ["---"] * len(header), *([name, *times] for name, times in rows.items())):

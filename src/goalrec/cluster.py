@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from goalrec.data.reading import read_log
 from goalrec.errors import GoalrecError, unknown_name
-from goalrec.inference.batch import lasting, recommend_log
+from goalrec.inference.batch import recommend_log
 from goalrec.inference.model_file import Bundle
-from goalrec.inference.recommender import Options, Recommender
+from goalrec.inference.recommender import Options, Recommender, lasting
 from goalrec.loading import from_bundle
 
 try:

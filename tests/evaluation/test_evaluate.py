@@ -85,3 +85,8 @@ def test_intervals_resample_sessions_and_not_targets():
     assert mean_interval(values.repeat(9), np.arange(400).repeat(9)) == pytest.approx(alone)
     assert paired_p_value(values - values.mean(), np.arange(400)) > 0.9
     assert paired_p_value(values + 0.3, np.arange(400)) < 0.01
+
+
+def test_a_filter_given_as_an_iterator_holds_for_the_rules_too(aisle_model):
+    log, denied = goalrec.read_log(aisle_events(60, seed=1)), aisle_model.items[:20]
+    assert goalrec.evaluate(aisle_model, log, deny=iter(denied)) == goalrec.evaluate(aisle_model, log, deny=denied)

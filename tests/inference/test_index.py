@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import goalrec
 from goalrec.data.splits import hold_all
+from goalrec.evaluation.reranking import reranked
 from goalrec.evaluation.targets import Targets
 from goalrec.inference.index import Index, OnnxIndex
 from goalrec.models.default.network import Goalrec
@@ -88,6 +89,16 @@ def test_a_batch_on_several_threads_equals_single_requests(model, options):
     assert threaded.recommend_many(histories, **options)[::7] == [model.recommend(h, **options) for h in histories[::7]]
 
 
+def test_reranking_through_the_index_equals_reranking_every_item(model):
+    histories, searching = some_histories(24), reranked(model, "purchase", 2)
+    assert isinstance(searching.scorer, Index)
+    found, expected = (one.recommend_many(histories) for one in (searching, reranked(in_full(model), "purchase", 2)))
+    assert found != model.recommend_many(histories)
+    for lists in zip(found, expected, strict=True):
+        scores, exact = ({one.item: one.score for one in top} for top in lists)
+        assert scores == pytest.approx(exact, abs=1e-3)
+
+
 def test_a_list_of_the_whole_catalogue_holds_each_item_once(model):
     assert sorted(one.item for one in model.recommend(["i3"], N_ITEMS, exclude="none")) == sorted(model.items)
 
@@ -116,3 +127,17 @@ def test_ranks_are_exact_at_the_head_and_close_beyond(model, options):
             assert np.isinf(found.ranks).tolist() == np.isinf(exact.ranks).tolist()
             assert found.ranks[head].tolist() == exact.ranks[head].tolist()
             assert found.ranks[middle] == pytest.approx(exact.ranks[middle], rel=0.1)
+
+
+@pytest.mark.parametrize("rule", ["recent", "popular"])
+@pytest.mark.parametrize("options", [{}, {"exclude": "seen"}, *REQUESTS[3::2]])
+def test_a_rule_ranks_its_head_as_if_it_had_scored_every_item(model, rule, options):
+    rng, ruled = np.random.default_rng(3), model.rule(rule)
+    sessions = [[(code, 0, step) for step, code in enumerate(rng.zipf(1.2, 30) % N_ITEMS)] for _ in range(10)]
+    targets = Targets(model, hold_all(log_of(sessions, has_clock=False), "random"))
+    once = {name: iter(value) if isinstance(value, list) else value for name, value in options.items()}
+    for found, exact in zip(
+        targets.place(ruled, 10, **once), targets.place(in_full(ruled), 10, **options), strict=True
+    ):
+        assert found.lists.tolist() == exact.lists.tolist()
+        assert found.ranks.clip(max=101).tolist() == exact.ranks.clip(max=101).tolist()

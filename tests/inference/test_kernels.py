@@ -21,6 +21,15 @@ def test_the_best_stand_in_order_of_score_and_then_of_code(scores, k, random):
 
 
 @unhurried
+@given(st.lists(st.sampled_from([kernels.BLANK, -kernels.BLANK]) | st.integers(-3, 3), max_size=30), st.integers(1, 9))
+def test_the_highest_are_chosen_among_ties_and_blanks(values, size):
+    floor = kernels._choose_highest(np.array(values, np.int32), chosen := np.empty(size, np.int64))
+    found = sorted((values[place] for place in set(chosen) - {-1}), reverse=True)
+    assert found == sorted((value for value in values if value > kernels.BLANK), reverse=True)[:size]
+    assert all(value >= floor for value in found)
+
+
+@unhurried
 @given(st.lists(st.integers(-500_000, 500_000), min_size=1, max_size=100), st.floats(1e-6, 0.1), st.integers(0, 3))
 def test_the_quick_sum_of_exponentials_is_close_and_passes_blanks_by(rough, unit, blanks):
     found = kernels._exp_sum(np.array(rough + [kernels.BLANK] * blanks, np.int32), max(rough), np.float32(unit))

@@ -14,7 +14,7 @@ from goalrec.errors import GoalrecError
 from goalrec.evaluation.intervals import Estimate, mean_interval
 from goalrec.evaluation.metrics import RANK_METRICS
 from goalrec.evaluation.targets import ALL, Outcome, Targets
-from goalrec.inference.recommender import Options, Recommender
+from goalrec.inference.recommender import Options, Recommender, lasting
 from goalrec.inference.rules import RULES
 
 MAX_K = 1000
@@ -126,6 +126,7 @@ def unseen_targets(model: Recommender, log: Log | HeldOut, protocol: Protocol = 
 
 
 def report_on(model: Recommender, targets: Targets, k: int = 10, **options: Unpack[Options]) -> Report:
+    options = lasting(options)
     filters = options | Options(prefer=None, goal=None)
     rows = list(summarise(model, targets, targets.place(model, k, **options)))
     for rule in (model.rule(name) for name in RULES if name != model.name):

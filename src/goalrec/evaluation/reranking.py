@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from goalrec.inference.index import Index, OnnxIndex
+from goalrec.inference.quantising import index_files
 from goalrec.inference.recommender import Recommender
-from goalrec.inference.scoring import Query, Scores
+from goalrec.inference.scoring import Factors, Query, Scores
 from goalrec.inference.steering import objective_code
 
 PRIOR_REWARDS = 2.0
@@ -18,11 +20,31 @@ def reranked(model: Recommender, objective: str, strength: float) -> Recommender
     # Rewards that are amounts are counted in typical rewards, which the smallest totals approximate.
     unit = np.quantile(earned[earned > 0], 0.1) if earned.any() else 1.0
     lifts = (earned / unit + PRIOR_REWARDS) / (bundle.counts * mean_rate / unit + PRIOR_REWARDS)
-    boosts = np.append(strength * np.log(lifts), 0).astype(np.float32)
+    boosts = (strength * np.log(lifts)).astype(np.float32)
+    if isinstance(model.scorer, OnnxIndex):
+        return Recommender(bundle, _BoostedIndex(model.scorer, boosts))
 
     def scorer(query: Query[np.ndarray]) -> Scores[np.ndarray]:
         catalogue, own, estimates = model.scorer(query)
-        own_boosts = boosts[np.minimum(query.window.items, len(lifts))]
-        return Scores(catalogue + boosts[:-1], None if own is None else own + own_boosts, estimates)
+        return Scores(catalogue + boosts, _boosted(own, query, boosts), estimates)
 
     return Recommender(bundle, scorer)
+
+
+def _boosted(own: np.ndarray | None, query: Query[np.ndarray], boosts: np.ndarray) -> np.ndarray | None:
+    items = query.window.items
+    return None if own is None else own + boosts.take(items, mode="clip") * (items < len(boosts))
+
+
+class _BoostedIndex(Index):
+    """The boost is one more trait of each item, for which everybody has a taste of 1."""
+
+    def __init__(self, index: Index, boosts: np.ndarray) -> None:
+        super().__init__(index.n_items, index.threads)
+        self._index, self._boosts = index, boosts
+        self.open(index_files(index.tables._replace(traits=np.column_stack([index.tables.traits, boosts]))))
+
+    def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
+        plain = self._index.factors(query)
+        taste = np.pad(plain.taste, ((0, 0), (0, 1)), constant_values=1)
+        return plain._replace(taste=taste, own=_boosted(plain.own, query, self._boosts))

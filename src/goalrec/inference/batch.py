@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from goalrec.data.log import Log
 from goalrec.errors import GoalrecError
 from goalrec.files import check_writable, replacing
 from goalrec.inference.histories import Histories
-from goalrec.inference.recommender import Options, Recommender
+from goalrec.inference.recommender import Options, Recommender, lasting
 
 ROWS_PER_BLOCK = 2**18
 WRITERS = {".parquet": pyarrow.parquet.ParquetWriter, ".csv": pyarrow.csv.CSVWriter}
@@ -38,11 +38,6 @@ def recommend_log(
     blocks = _blocks(model, model.encode(log), k, explain, lasting(options))
     first = next(blocks)
     return pa.RecordBatchReader.from_batches(first.schema, itertools.chain([first], blocks))
-
-
-def lasting(options: Options) -> Any:
-    """Every block reads the options again, which an iterator would not survive."""
-    return {name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()}
 
 
 def write_recommendations(

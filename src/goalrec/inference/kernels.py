@@ -73,6 +73,7 @@ def contend(
     """
     n_items, columns = len(tables[1]), rows.window.shape[1]
     maxima = np.empty(logits[0].shape[1] // depth, np.int32)
+    scratch = np.empty((2, depth * found.codes.shape[1]), np.int32)
     for scanned in range(len(logits[0])):
         row, marks, rough, unit = first + scanned, logits[0][scanned], ranked[0][scanned], logits[1][scanned, 0]
         codes, scores = found.codes[row], found.scores[row]
@@ -90,7 +91,7 @@ def contend(
         removed = rows.removed[rows.bounds[row] : rows.bounds[row + 1]]
         if _filter(removed, rows.banned, n_items, marks, rough, codes[:columns], scores) or steered:
             _group_maxima(rough, maxima)
-        _shortlist(rough, maxima, codes[columns:], scores[columns:])
+        _shortlist(rough, maxima, codes[columns:], scratch)
         _score(row, normaliser, steered, rows, tables, rough, codes[columns:], scores[columns:])
         _score(row, normaliser, steered, rows, tables, rough, found.wanted[row], found.wanted_scores[row])
 
@@ -241,19 +242,47 @@ def _exp_sum(rough: np.ndarray, peak: int, unit: float) -> np.float32:
 
 
 @compiled(checked=False)
-def _shortlist(rough: np.ndarray, maxima: np.ndarray, codes: np.ndarray, scores: np.ndarray) -> None:
-    """The highest rough scores lie in the groups with the highest maxima."""
-    groups, heights = np.empty(len(codes), np.int64), np.empty(len(codes), np.float32)
-    groups[:], heights[:] = -1, NEVER
-    floor = BLANK + 1
-    for group in range(len(maxima)):
-        if maxima[group] >= floor:
-            _insert(group, np.float32(maxima[group]), groups, heights)
-            floor = int(heights[-1]) if groups[-1] >= 0 else floor
-    for first in groups:
-        for item in range(first, len(rough) if first >= 0 else -1, len(maxima)):
-            if rough[item] >= floor:
-                _insert(item, np.float32(rough[item]), codes, scores)
+def _shortlist(rough: np.ndarray, maxima: np.ndarray, codes: np.ndarray, scratch: np.ndarray) -> None:
+    """The highest rough scores lie in the groups with the highest maxima. `scratch` is [2, depth · codes]."""
+    cells, heights, count = scratch[0], scratch[1], 0
+    floor = _choose_highest(maxima, codes)
+    for group in codes:
+        for item in range(group, len(rough) if group >= 0 else -1, len(maxima)):
+            cells[count], heights[count] = item, rough[item]
+            count += rough[item] >= floor
+    _choose_highest(heights[:count], codes)
+    for place in range(len(codes)):
+        codes[place] = cells[codes[place]] if codes[place] >= 0 else -1
+
+
+@compiled(checked=False)
+def _choose_highest(values: np.ndarray, chosen: np.ndarray) -> int:
+    """Fill `chosen` with the places of the highest values but blanks, then -1, and return a floor under those.
+
+    The floor is found by bisection, since counting is vectorised and sorting is not.
+    """
+    floor, ceiling = BLANK + 1, 2**31
+    while floor + 1 < ceiling:
+        middle = (floor + ceiling) // 2
+        reaching = count_reaching(values, np.int32(middle))
+        floor, ceiling = (
+            (middle if reaching >= len(chosen) else floor),
+            (middle if reaching <= len(chosen) else ceiling),
+        )
+    count, ties = 0, len(chosen) - count_reaching(values, np.int32(floor + 1))
+    for place in range(len(values)):
+        if values[place] >= floor and (values[place] > floor or ties > 0):
+            chosen[count], count, ties = place, count + 1, ties - (values[place] == floor)
+    chosen[count:] = -1
+    return floor
+
+
+@compiled(checked=False)
+def count_reaching(values: np.ndarray, floor: np.int32) -> np.int32:
+    count = np.int32(0)
+    for place in range(len(values)):
+        count = np.int32(count + (values[place] >= floor))
+    return count
 
 
 @compiled(checked=False)

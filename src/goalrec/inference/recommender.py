@@ -19,7 +19,7 @@ from goalrec.inference.histories import Histories, History, HistoryParser
 from goalrec.inference.index import EXACT_RANKS, Index
 from goalrec.inference.model_file import Bundle
 from goalrec.inference.ranking import NEVER, Candidates, Rankable, pair_keys
-from goalrec.inference.rules import RULES
+from goalrec.inference.rules import RULES, Popular
 from goalrec.inference.runtime import in_threads
 from goalrec.inference.scoring import Query, Scorer
 from goalrec.inference.steering import Aim, choose_aim
@@ -56,6 +56,11 @@ class Options(TypedDict, total=False):
     allow: ItemIds | None
     deny: ItemIds | None
     where: Where | None
+
+
+def lasting(options: Options) -> Any:
+    """`options` for a caller who reads them more than once, which an iterator would not survive."""
+    return {name: list(value) if isinstance(value, Iterator) else value for name, value in options.items()}
 
 
 class Ranked(NamedTuple):
@@ -169,14 +174,17 @@ class Recommender:
             yield Chunk(rows, candidates, filtered(rows, candidates))
 
     def contenders(self, histories: Histories, k: int, **options: Unpack[Options]) -> Iterator[Chunk[Rankable]]:
-        """`candidates` for a caller who needs no scores, and exact ranks only down to k."""
-        if not isinstance(self.scorer, Index) or k > EXACT_RANKS or not self.scorer.serves(EXACT_RANKS + 1):
-            yield from self.candidates(histories, **options)
-            return
-        aim, filtered = self._request(histories, options)
-        for rows, query in self._queries(histories, aim, most_rows=ROWS_PER_SEARCH):
-            search = self.scorer.search(query)
-            yield Chunk(rows, search, filtered(rows, search))
+        """`candidates` for a caller who needs no scores, and exact ranks only down to k or `EXACT_RANKS`."""
+        options = lasting(options)
+        (aim, filtered), scorer, most_rows = self._request(histories, options), self.scorer, None
+        index = scorer if isinstance(scorer, Index) and k <= EXACT_RANKS and scorer.serves(EXACT_RANKS + 1) else None
+        if isinstance(scorer, Popular):
+            needed = max(k, EXACT_RANKS) + 1 + int((histories.stops - histories.starts).max(initial=0))
+            scorer = scorer.leading(needed, self._banned(options, histories.unknown_ids))
+            most_rows = max(FEWEST_ROWS, SCORES_PER_CHUNK // len(scorer))
+        for rows, query in self._queries(histories, aim, most_rows=ROWS_PER_SEARCH if index else most_rows):
+            candidates = index.search(query) if index else Candidates(scorer(query), query.window.items)
+            yield Chunk(rows, candidates, filtered(rows, candidates))
 
     def _request(self, histories: Histories, options: Options) -> tuple[Aim, Filter]:
         for name in options.keys() - Options.__optional_keys__:

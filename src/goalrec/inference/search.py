@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from goalrec.inference.index import DEPTH, EXACT_RANKS, shortlist_size
-from goalrec.inference.kernels import BLANK, Contenders, Rows, best, contend
+from goalrec.inference.kernels import BLANK, Contenders, Rows, best, contend, count_reaching
 from goalrec.inference.ranking import NEVER, Top
 from goalrec.inference.runtime import Graph
 from goalrec.inference.scoring import MASKED, Factors, ItemTables, Scores
@@ -36,12 +36,16 @@ class Search:
 
     def remove(self, rows: np.ndarray, codes: np.ndarray) -> None:
         """Take one item from one row, for each pair."""
-        numbers = np.arange(len(self._rows.bounds))
+        numbers, shortlisted = np.arange(len(self._rows.bounds)), self._shortlisted
         if len(self._rows.removed):
             rows = np.concatenate([rows, numbers[:-1].repeat(np.diff(self._rows.bounds))])
             codes = np.concatenate([codes, self._rows.removed])
         order = rows.argsort(kind="stable")
         self._change(removed=codes[order].astype(np.int64), bounds=rows[order].searchsorted(numbers))
+        if shortlisted:
+            pairs, columns = np.nonzero(self._rows.window[rows] == codes[:, None])
+            if len(np.unique(pairs)) == len(rows):  # A window's items have no bearing on the shortlist.
+                self._found.scores[rows[pairs], columns], self._shortlisted = NEVER, shortlisted
 
     def remove_everywhere(self, banned: np.ndarray) -> None:
         """Take from every row the items where `banned` [n_items + unknown items] is true."""
@@ -56,20 +60,13 @@ class Search:
 
     def ranks(self, targets: np.ndarray) -> np.ndarray:
         """As `Candidates.ranks`, but beyond `EXACT_RANKS` they are counted among the rough scores."""
-        size, ranks = shortlist_size(EXACT_RANKS), np.empty(len(targets))
-
-        def count(part: slice, rough: np.ndarray, unit: np.ndarray) -> None:
-            codes, scores, normalisers, target, reached = (array[part] for array in self._found)
-            reached = np.maximum(reached, np.where(codes == target, scores, NEVER).max(1, keepdims=True))
-            reaching = (scores >= reached) & (codes != target)
-            ahead = reaching[:, -size:].sum(1)
-            floors = ((reached + normalisers - self._rows.offset[part]) / unit).clip(BLANK / 2, -BLANK).astype(np.int32)
-            for row in np.flatnonzero(ahead >= EXACT_RANKS):
-                ahead[row] = max(ahead[row], np.count_nonzero(rough[row] >= floors[row]))
-            ranks[part] = np.where(reached[:, 0] > NEVER, 1 + ahead + reaching[:, :-size].sum(1), np.inf)
-
-        self._find(size, targets.astype(np.int64).reshape(-1, 1), count)
-        return ranks
+        size, target = shortlist_size(EXACT_RANKS), targets.astype(np.int64).reshape(-1, 1)
+        if self._shortlisted != size or not np.array_equal(self._found.wanted, target):
+            self._scanned_ahead = np.empty(len(target), np.int64)
+            self._find(size, target, self._count_ahead)
+        reached, codes, scores = self._reached(slice(None)), self._found.codes[:, :-size], self._found.scores[:, :-size]
+        own_ahead = ((scores >= reached) & (codes != target)).sum(1)
+        return np.where(reached[:, 0] > NEVER, 1 + own_ahead + self._scanned_ahead, np.inf)
 
     def in_full(self) -> Scores[np.ndarray]:
         """Every item's exact score, before any filter."""
@@ -84,6 +81,20 @@ class Search:
             cells = rows, _ = np.nonzero((scores > NEVER) & (codes < len(prior)))
             catalogue[rows, codes[cells]] = scores[cells]
         return Scores(catalogue, factors.own, factors.estimates)
+
+    def _reached(self, part: slice) -> np.ndarray:
+        """[rows, 1] The scores of the targets."""
+        codes, scores, _, target, outside_window = (array[part] for array in self._found)
+        return np.maximum(outside_window, np.where(codes == target, scores, NEVER).max(1, keepdims=True))
+
+    def _count_ahead(self, part: slice, rough: np.ndarray, unit: np.ndarray) -> None:
+        found, reached, shortlist = self._found, self._reached(part), np.s_[part, self._rows.window.shape[1] :]
+        ahead = ((found.scores[shortlist] >= reached) & (found.codes[shortlist] != found.wanted[part])).sum(1)
+        floors = (reached + found.normalisers[part] - self._rows.offset[part]) / unit
+        floors = floors[:, 0].clip(BLANK / 2, -BLANK).astype(np.int32)
+        for row in np.flatnonzero(ahead >= EXACT_RANKS):
+            ahead[row] = max(ahead[row], count_reaching(rough[row], floors[row]))
+        self._scanned_ahead[part] = ahead
 
     def _change(self, **filters: np.ndarray) -> None:
         self._rows, self._shortlisted = self._rows._replace(**filters), 0

@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from goalrec.data.windows import GAP_BUCKETS, START, Window
 from goalrec.inference.index import Index, IndexFiles, exported_scorer
 from goalrec.inference.model_file import Bundle
+from goalrec.inference.quantising import index_files
 from goalrec.inference.scoring import INPUT_NAMES, Factors, ItemTables, Query, Scorer, Scores, Steer, named, unflatten
 from goalrec.models import network_type
 from goalrec.models.base import Network
 from goalrec.models.factored import FactoredNetwork
 from goalrec.nn.stage import to_tensors
-from goalrec.training.quantising import index_files
 
 OPSET = 18
 LARGEST_UNINDEXED = 2**14
@@ -57,7 +57,7 @@ class TorchIndex(Index):
     def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
         if (tables := self.network.tables()) is not self._source:
             self._source = tables
-            self.open(index_files(tables))
+            self.open(_index_files(tables))
         return Factors._make(_arrays(self.network.factors(to_tensors(query, tables.prior.device), tables)))
 
 
@@ -68,6 +68,10 @@ def live_scorer(network: Network[Any]) -> Scorer:
 
 def _is_indexed(network: Network[Any]) -> TypeGuard[FactoredNetwork[Any]]:
     return isinstance(network, FactoredNetwork) and network.schema.n_items > LARGEST_UNINDEXED
+
+
+def _index_files(tables: ItemTables[Tensor]) -> IndexFiles:
+    return index_files(ItemTables._make(table.numpy() for table in tables))
 
 
 def _arrays(tensors: Iterable[Tensor | None]) -> Iterator[np.ndarray | None]:
@@ -88,7 +92,7 @@ def export(network: Network[Any]) -> tuple[bytes, IndexFiles | None, Scorer]:
     context, flat, index = network.config.context, _Flat(network), None
     if _is_indexed(network):
         flat = _Flat(network, factored=True)
-        index = index_files(network.tables())
+        index = _index_files(network.tables())
 
     def inputs(rows: int, columns: int) -> dict[str, np.ndarray]:
         return named(random_query(network, rows, columns)) | (index.tables._asdict() if index else {})

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-from torch import Tensor
 
 from goalrec.inference.index import IndexFiles, scan_width
 from goalrec.inference.scoring import ItemTables
@@ -31,8 +30,8 @@ scan (float[rows, width] query) => (int32[rows, items] rough, float[rows, 1] uni
 """
 
 
-def index_files(tables: ItemTables[Tensor]) -> IndexFiles:
-    vectors, prior, traits = (table.numpy() for table in tables)
+def index_files(tables: ItemTables[np.ndarray]) -> IndexFiles:
+    vectors, prior, traits = tables
     prior = prior - (prior.min() + prior.max()) / 2  # No softmax notices, and it halves the step.
     scans = {"logits": scan_graph(vectors, prior[:, None]), "steered": scan_graph(vectors, traits, prior[:, None])}
     return IndexFiles(ItemTables(vectors, prior, traits), scans)
