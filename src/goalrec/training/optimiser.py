@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from goalrec.nn.attention import Block
 from goalrec.nn.stage import Stage
 from goalrec.nn.tables import RowAdagrad, Table
+from goalrec.training.muon import Muon
 
 AVERAGE_EVERY = 4
 MATRIX_DECAY = 0.01
@@ -39,7 +40,7 @@ class Optimiser:
         adam = torch.optim.AdamW(groups, schedule.learning_rate, betas=(0.9, 0.98), fused=True)
         self._rates: dict[torch.optim.Optimizer, float] = {adam: schedule.learning_rate}
         if matrices and schedule.matrix_rate:
-            muon = torch.optim.Muon(list(matrices), schedule.matrix_rate, MATRIX_DECAY, momentum=0.9)
+            muon = Muon(list(matrices), schedule.matrix_rate, MATRIX_DECAY, momentum=0.9)
             self._rates[muon] = schedule.matrix_rate
         if tables:
             self._rates[RowAdagrad(tables, schedule.table_rate)] = schedule.table_rate
