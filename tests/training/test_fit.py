@@ -8,6 +8,7 @@ import torch
 
 import goalrec
 from goalrec import GoalrecError
+from goalrec.envs.shop import Shop
 from goalrec.training.optimiser import Optimiser
 from tests.planted import AISLES, SHELF, aisle_events, aisle_log
 
@@ -112,3 +113,10 @@ def test_fitting_leaves_the_callers_random_stream_alone():
 def test_a_mistake_is_named(arguments, message):
     with pytest.raises(GoalrecError, match=message):
         goalrec.fit(**{"log": aisle_log(100)} | arguments)
+
+
+def test_impressions_beside_propensities_are_learned_only_when_asked_for():
+    table = Shop(40).log(2000, impressions=True)
+    with pytest.raises(GoalrecError, match="--keep-events view,cart,purchase"):
+        goalrec.fit(goalrec.read_log(table), "popular")
+    assert "impression" in goalrec.fit(goalrec.read_log(table, keep_events="view,impression"), "popular").objectives

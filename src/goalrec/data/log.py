@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 SECOND = 1_000_000
 """Times are microseconds."""
 FEWEST_REPEATS = 0.005
+IMPRESSIONS = ("impression", "impressions")
+"""The event types that, in any log, record what the site showed and not what the visitor did."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

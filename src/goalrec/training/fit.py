@@ -13,8 +13,9 @@ import numpy as np
 import torch
 
 from goalrec.data.batches import TrainingSet
-from goalrec.data.log import Log, check_log
+from goalrec.data.log import IMPRESSIONS, Log, check_log
 from goalrec.data.splits import HeldOut, Protocol, split
+from goalrec.data.vocabulary import fold
 from goalrec.errors import GoalrecError, parse_options, unknown_name
 from goalrec.evaluation.evaluate import report_on
 from goalrec.evaluation.targets import Targets
@@ -70,6 +71,7 @@ def fit(
     run = {"seed": seed, "max_time": max_time, "device": device, "precision": precision, "checkpoint": checkpoint}
     settings = parse_options(RunSettings, run | {"progress": progress})
     check_size(log)
+    _refuse_impressions(log)
     share = float(np.clip(HELD_OUT_EVENTS / len(log), *HELD_OUT_SHARES))
     parts = divide(log, validation, share, seed)
     if model in RULES:
@@ -112,6 +114,16 @@ def check_size(log: Log) -> None:
             f"This log is too small to learn from: it has {sessions:,} sessions of two or more events, "
             f"{transitions:,} events that follow another, and {len(np.unique(log.items)):,} items. At least "
             f"{FEWEST_SESSIONS}, {FEWEST_TRANSITIONS} and 2 are needed. Give more events, or check the session column."
+        )
+
+
+def _refuse_impressions(log: Log) -> None:
+    """Reading keeps them beside propensities, but a model that learned them would imitate the old recommender."""
+    acts = [name for name in log.event_names if fold(name) not in IMPRESSIONS]
+    if "propensity" in log.values and 0 < len(acts) < len(log.event_names) and "keep_events" not in log.reading:
+        raise GoalrecError(
+            "This log has impressions, which record what was shown and not what visitors did. "
+            f"Name the event types to learn from, as in --keep-events {','.join(acts)}."
         )
 
 

@@ -137,3 +137,10 @@ def test_limits_on_types_objectives_and_archives(tmp_path, monkeypatch):
 def test_what_may_be_misread_is_said(columns, warning, caplog):
     assert len(read_log({"session": ["s", "s"], "item": ["a", "b"], **columns})) == 2
     assert warning in caplog.text
+
+
+def test_impressions_are_no_events_unless_asked_for(write):
+    path = write(SOUND + "s1,i1,1700000900,impression,1\ns1,i2,1700000901, Impression,1\n")
+    assert dropped(log := read_log(path)) == {"an impression, not a visitor's act": 2}
+    assert log.objectives == ["view"]
+    assert len(read_log(path, keep_events="view,impression")) == len(log) + 2

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from goalrec.data.log import IMPRESSIONS
 from goalrec.data.reading.limits import MAX_ID_BYTES
 from goalrec.data.reading.numbers import number_sql
 from goalrec.data.reading.plan import Part, Source
@@ -108,8 +109,11 @@ def _idle_rows(source: Source, part: Part, owner: str) -> list[Fault]:
         kept = ", ".join(f"lower(trim({literal(name)}))" for name in source.options.keep_events)
         others = f"lower(trim(_event)) NOT IN ({kept})"
         faults.append(Fault("an event type that was not asked for", others, unreadable=False))
-    elif part.layout.impressions:
-        shown = f"_event IN ({literals(part.layout.impressions)})"
+    elif "event" in roles and "propensity" not in roles:  # With propensities, they are for off-policy estimates.
+        names = [*IMPRESSIONS, *map(str.lower, part.layout.impressions)]
+        shown = (
+            f"CASE WHEN strlen(_event) >= {min(map(len, names))} THEN lower(trim(_event)) IN ({literals(names)}) END"
+        )
         faults.append(Fault("an impression, not a visitor's act", shown, unreadable=False))
     return [*faults, Fault("no item", "_item IS NULL", unreadable=False)]
 
