@@ -8,6 +8,7 @@ docs/performance.md gives the method.
 
 import argparse
 import hashlib
+import itertools
 import json
 import os
 import subprocess
@@ -27,8 +28,10 @@ from goalrec.inference.runtime import usable_cores
 
 HERE = Path(__file__).parent
 PEERS = tomllib.loads((HERE / "settings.toml").read_text())
-LONGEST_RACE, QUALITY_SECONDS = 160, 60
-BUDGETS = (6, 8, 10, 12, 24, 48)
+QUALITY_SECONDS, SPEED_ROUNDS = 60, 2
+LONGEST_RACE, PATIENCE = 400, 16
+"""A peer's race ends after so many seconds, or so many times goalrec's."""
+BUDGETS = (6, 8, 10, 12, 16, 24, 48)
 """goalrec's `max_time` in the race."""
 
 
@@ -80,9 +83,11 @@ class Bench:
             np.savez(path, item=pd.factorize(events["item"])[0], event=events["event"].to_numpy(str), **columns)
         return str(path)
 
-    def run(self, library: str, contest: str, data: str, settings: dict, threads: int, **limits: float) -> dict:
+    def run(
+        self, library: str, contest: str, data: str, settings: dict, threads: int, again: int = 0, **limits: float
+    ) -> dict:
         digest = hashlib.sha256(json.dumps([settings, threads]).encode()).hexdigest()[:8]
-        path = self.folder / f"{contest}-{Path(data).stem}-{library}-{digest}.json"
+        path = self.folder / f"{contest}-{Path(data).stem}-{library}-{digest}{'+' * again}.json"
         if not path.exists() or "result" not in json.loads(path.read_text()):
             title = PEERS.get(library, {}).get("title", library)
             job = {"library": library, "title": title, "contest": contest, "data": data, "settings": settings}
@@ -108,18 +113,19 @@ def main() -> None:
 
     def entries(contest: str, own: list[dict]) -> list[tuple[str, dict]]:
         peers = [(name, settings) for name in bench.peers for settings in PEERS[name][contest]]
-        return peers + [(name, settings) for name in ours for settings in own]
+        return [(name, settings) for name in ours for settings in own] + peers
 
     if not arguments.no_speed:
         data = bench.data("shop", shop_events)
-        for library, settings in entries("speed", [{}]):
-            bench.run(library, "speed", data, settings, threads)
+        for again, (library, settings) in itertools.product(range(SPEED_ROUNDS), entries("speed", [{}])):
+            bench.run(library, "speed", data, settings, threads, again)
     if arguments.movielens:
         data, longest = bench.data("movielens", lambda: rating_events(arguments.movielens)), LONGEST_RACE
         for library, settings in entries("race", [{"max_time": budget} for budget in BUDGETS]):
             limits = {"seconds": longest, "goal": summary.GOAL, "first_check": 20, "check_every": 1.25}
             job = bench.run(library, "race", data, settings, threads, **limits)
-            longest = min(longest, summary.time_to_goal([job]))  # A slower run cannot be the fastest.
+            # A run that is slower than another peer's cannot be the fastest.
+            longest = min(longest, summary.time_to_goal([job]) * (PATIENCE if library == "goalrec" else 1))
     for path in arguments.logs:
         data = bench.data(path.stem, lambda path=path: session_events(path))
         for library, settings in entries("quality", [{}]):

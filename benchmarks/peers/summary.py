@@ -46,10 +46,10 @@ def by_library(jobs: list[dict], contest: str) -> dict[str, list[dict]]:
 def row(label: str, values: dict[str, float], form: str, smaller_wins: bool = False, **instead: str) -> list[str]:
     """A measure's figures, and how many times better goalrec's is than the best peer's."""
     peers = [value for title, value in values.items() if title != "goalrec"]
-    lead = math.nan
+    lead = ""
     if peers and "goalrec" in values:
-        lead = min(peers) / values["goalrec"] if smaller_wins else values["goalrec"] / max(peers)
-    return [label, *(instead.get(title) or format(value, form) for title, value in values.items()), f"{lead:.2f}×"]
+        lead = f"{min(peers) / values['goalrec'] if smaller_wins else values['goalrec'] / max(peers):.2f}×"
+    return [label, *(instead.get(title) or format(value, form) for title, value in values.items()), lead]
 
 
 def table(jobs: list[dict]) -> str:
@@ -63,12 +63,16 @@ def table(jobs: list[dict]) -> str:
             values = {title: best(job["result"][key] for job in own) for title, own in speeds.items()}
             rows.append(row(label, values, form, best is min))
         if "goalrec" in speeds:
-            note = f"\n\nA bare NumPy product plus top-k took {speeds['goalrec'][0]['result']['NumPy ms']:.2f} ms."
+            bare = min(job["result"]["NumPy ms"] for job in speeds["goalrec"])
+            note = f"\n\nA bare NumPy product plus top-k took {bare:.2f} ms."
     if races := curves(jobs):
         times = {title: time_to_goal(own) for title, own in races.items()}
         short = {title: "at {1:.3f} after {0:.0f}".format(*points(races[title])[-1]) for title in races}
         unfinished = {title: text for title, text in short.items() if times[title] == math.inf}
-        rows.append(row(f"MovieLens-1M, seconds to NDCG@10 {GOAL}", times, ".1f", True, **unfinished))
+        spent = times | {title: points(races[title])[-1][0] for title in unfinished}
+        rows.append(row(f"MovieLens-1M, seconds to NDCG@10 {GOAL}", spent, ".1f", True, **unfinished))
+        if unfinished:
+            rows[-1][-1] = "" if "goalrec" in unfinished else f"at least {rows[-1][-1]}"
     for data in dict.fromkeys(job["data"] for job in jobs if job["contest"] == "quality"):
         runs = by_library([job for job in jobs if job["data"] == data], "quality")
         checks = {
