@@ -16,6 +16,7 @@ class LargeGoalrec(Goalrec):
             "heads": 3,
             "context": 2 * usual["context"],
             "negatives": 2 * usual["negatives"],
-            "block_dropout": max(usual["block_dropout"], 0.1),
+            "block_dropout": max(usual["block_dropout"], 0.15),
+            "epochs": 2 * usual["epochs"],
             "patience": usual["patience"] + 1,
         }
