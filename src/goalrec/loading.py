@@ -16,7 +16,7 @@ def load(path: str | os.PathLike[str], threads: int | None = None) -> Recommende
 
 def from_bundle(bundle: Bundle, threads: int | None = None) -> Recommender:
     if bundle.graph is not None:
-        return Recommender(bundle, exported_scorer(bundle.graph, bundle.index, threads))
+        return Recommender(bundle, exported_scorer(bundle.graph, bundle.index, len(bundle.vocabulary), threads))
     if bundle.manifest.model in RULES:
         return Recommender(bundle, RULES[bundle.manifest.model](bundle.counts))
     try:

@@ -8,8 +8,9 @@ import numpy as np
 
 from goalrec.data.splits import HeldOut
 from goalrec.inference.histories import Histories
+from goalrec.inference.index import EXACT_RANKS
 from goalrec.inference.ranking import Rankable, pair_keys
-from goalrec.inference.recommender import Options, Recommender
+from goalrec.inference.recommender import Chunk, Options, Recommender
 
 ALL, NEW = "all", "new items"
 
@@ -81,10 +82,14 @@ class Targets:
     def place(self, model: Recommender, k: int = 0, **options: Unpack[Options]) -> Outcome:
         """Rank every target in the full catalogue, and keep the top `k` lists."""
         outcome = Outcome(*(Placed(np.empty(len(self)), np.full((len(self), k), -1, np.int32)) for _ in range(2)))
-        for chunk in model.contenders(self.histories, k, **options):
+
+        def record(chunk: Chunk[Rankable]) -> None:
             self._record(chunk.candidates, chunk.rows, outcome.asked)
             chunk.candidates.remove(*chunk.seen)
             self._record(chunk.candidates, chunk.rows, outcome.unseen)
+
+        # A search ranks exactly only so far, so a longer list has every item scored.
+        model.for_each_chunk(self.histories, record, EXACT_RANKS + 1 if k <= EXACT_RANKS else len(model.items), options)
         return outcome
 
     def _record(self, candidates: Rankable, rows: np.ndarray, placed: Placed) -> None:

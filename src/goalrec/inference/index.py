@@ -73,5 +73,7 @@ def shortlist_size(k: int) -> int:
     return k + k // 10 + SPARE
 
 
-def exported_scorer(graph: bytes, files: IndexFiles | None, threads: int | None = None) -> OnnxScorer | OnnxIndex:
-    return OnnxScorer(graph, threads) if files is None else OnnxIndex(graph, files, threads)
+def exported_scorer(
+    graph: bytes, files: IndexFiles | None, n_items: int, threads: int | None = None
+) -> OnnxScorer | OnnxIndex:
+    return OnnxScorer(graph, n_items, threads) if files is None else OnnxIndex(graph, files, threads)

@@ -16,7 +16,7 @@ from goalrec.data.vocabulary import recode
 from goalrec.errors import GoalrecError, unknown_name
 from goalrec.inference.filters import AttributeIndex, Exclude, ItemIds, Where, excluded_events, id_set, listed
 from goalrec.inference.histories import Histories, History, HistoryParser
-from goalrec.inference.index import EXACT_RANKS, Index
+from goalrec.inference.index import Index
 from goalrec.inference.model_file import Bundle
 from goalrec.inference.ranking import NEVER, Candidates, Rankable, pair_keys
 from goalrec.inference.rules import RULES, Popular
@@ -27,7 +27,7 @@ from goalrec.inference.steering import Aim, choose_aim
 # A chunk's scores should stay in the processor's cache, and its attention in modest memory.
 SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
-FEWEST_ROWS, ROWS_PER_SEARCH = 16, 192
+FEWEST_ROWS, ROWS_PER_TASK = 16, 192
 Found = TypeVar("Found", bound=Rankable, covariant=True)
 Filter = Callable[[np.ndarray, Rankable], tuple[np.ndarray, np.ndarray]]
 """Applies a request's filters to the candidates of some histories, and returns what those have `seen`."""
@@ -146,24 +146,15 @@ class Recommender:
             raise GoalrecError(f"`k` is a whole number from 1 up, not {k!r}.")
         shape = len(histories), min(int(k), len(self.items) + self.manifest.context)
         ranked = Ranked(np.full(shape, -1), np.full(shape, NEVER), np.zeros(shape, bool))
-        aim, filtered = self._request(histories, options)
-        index = self.scorer if isinstance(self.scorer, Index) and self.scorer.serves(shape[1]) else None
 
-        def fill(chunk: tuple[np.ndarray, Query[np.ndarray]]) -> None:
-            rows, query = chunk
-            candidates = index.search(query) if index else Candidates(self.scorer(query), query.window.items)
-            seen = np.sort(pair_keys(*filtered(rows, candidates)))
-            ranked.codes[rows], ranked.scores[rows] = top = candidates.top(shape[1])
+        def fill(chunk: Chunk[Rankable]) -> None:
+            rows, seen = chunk.rows, np.sort(pair_keys(*chunk.seen))
+            ranked.codes[rows], ranked.scores[rows] = top = chunk.candidates.top(shape[1])
             if len(seen):
                 offered = pair_keys(np.arange(len(rows))[:, None], top.codes)
                 ranked.seen[rows] = seen.take(np.searchsorted(seen, offered), mode="clip") == offered
 
-        chunks = self._queries(histories, aim, most_rows=ROWS_PER_SEARCH if index else None)
-        if index and index.threads > 1 and len(histories) > ROWS_PER_SEARCH:
-            in_threads(fill, chunks, index.threads)
-        else:
-            for chunk in chunks:
-                fill(chunk)
+        self.for_each_chunk(histories, fill, shape[1], options)
         return ranked
 
     def candidates(self, histories: Histories, **options: Unpack[Options]) -> Iterator[Chunk[Candidates]]:
@@ -173,18 +164,29 @@ class Recommender:
             candidates = Candidates(self.scorer(query), query.window.items)
             yield Chunk(rows, candidates, filtered(rows, candidates))
 
-    def contenders(self, histories: Histories, k: int, **options: Unpack[Options]) -> Iterator[Chunk[Rankable]]:
-        """`candidates` for a caller who needs no scores, and exact ranks only down to k or `EXACT_RANKS`."""
-        options = lasting(options)
-        (aim, filtered), scorer, most_rows = self._request(histories, options), self.scorer, None
-        index = scorer if isinstance(scorer, Index) and k <= EXACT_RANKS and scorer.serves(EXACT_RANKS + 1) else None
+    def for_each_chunk(
+        self, histories: Histories, work: Callable[[Chunk[Rankable]], None], depth: int, options: Options
+    ) -> None:
+        """Give `work` the chunks of `candidates`, right down to `depth` only, in any order and on several threads."""
+        scorer, threads, n_scored = self.scorer, getattr(self.scorer, "threads", 1), len(self.items)
         if isinstance(scorer, Popular):
-            needed = max(k, EXACT_RANKS) + 1 + int((histories.stops - histories.starts).max(initial=0))
+            options, needed = lasting(options), depth + int((histories.stops - histories.starts).max(initial=0))
             scorer = scorer.leading(needed, self._banned(options, histories.unknown_ids))
-            most_rows = max(FEWEST_ROWS, SCORES_PER_CHUNK // len(scorer))
-        for rows, query in self._queries(histories, aim, most_rows=ROWS_PER_SEARCH if index else most_rows):
+            n_scored = len(scorer)
+        index = scorer if isinstance(scorer, Index) and scorer.serves(depth) else None
+        aim, filtered = self._request(histories, options)
+
+        def score(chunk: tuple[np.ndarray, Query[np.ndarray]]) -> None:
+            rows, query = chunk
             candidates = index.search(query) if index else Candidates(scorer(query), query.window.items)
-            yield Chunk(rows, candidates, filtered(rows, candidates))
+            work(Chunk(rows, candidates, filtered(rows, candidates)))
+
+        most_rows = ROWS_PER_TASK if index else _rows_in_cache(n_scored)
+        if threads > 1 and len(histories) > ROWS_PER_TASK:
+            in_threads(score, self._queries(histories, aim, most_rows=min(most_rows, ROWS_PER_TASK)), threads)
+        else:
+            for chunk in self._queries(histories, aim, most_rows=most_rows):
+                score(chunk)
 
     def _request(self, histories: Histories, options: Options) -> tuple[Aim, Filter]:
         for name in options.keys() - Options.__optional_keys__:
@@ -218,7 +220,7 @@ class Recommender:
         """[histories, items, objectives] The expected rewards of the items `codes`, if the model estimates any."""
         estimates = np.empty((*codes.shape, len(self.objectives)), np.float32)
         score, most_rows = (
-            (self.scorer.factors, ROWS_PER_SEARCH) if isinstance(self.scorer, Index) else (self.scorer, None)
+            (self.scorer.factors, ROWS_PER_TASK) if isinstance(self.scorer, Index) else (self.scorer, None)
         )
         for rows, query in self._queries(histories, self._default_aim, codes, most_rows):
             if (found := score(query).estimates) is None:
@@ -250,7 +252,7 @@ class Recommender:
     def _queries(
         self, histories: Histories, aim: Aim, asked: np.ndarray | None = None, most_rows: int | None = None
     ) -> Iterator[tuple[np.ndarray, Query[np.ndarray]]]:
-        most_rows = most_rows or max(FEWEST_ROWS, SCORES_PER_CHUNK // len(self.items))
+        most_rows = most_rows or _rows_in_cache(len(self.items))
         for rows, window in histories.windows(self.manifest.context, most_rows, EVENTS_PER_CHUNK):
             items = np.zeros((len(rows), 1), np.int64) if asked is None else asked[rows].clip(0).astype(np.int64)
             yield rows, Query(window, aim.at(window.steps[:, -1]), items)
@@ -282,3 +284,7 @@ class Recommender:
                 for row, paths in zip(rows.tolist(), reasons(query), strict=False):
                     for recommendation, path in zip(lists[row], paths, strict=False):
                         recommendation.reason = path
+
+
+def _rows_in_cache(n_items: int) -> int:
+    return max(FEWEST_ROWS, SCORES_PER_CHUNK // n_items)

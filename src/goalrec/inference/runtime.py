@@ -13,6 +13,7 @@ import numpy as np
 from goalrec.inference.scoring import Query, Scores, named
 
 CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+SMALL_CATALOGUE = 2**14
 Task = TypeVar("Task")
 
 
@@ -36,8 +37,11 @@ class Graph:
 
 
 class OnnxScorer:
-    def __init__(self, graph: bytes, threads: int | None = None) -> None:
-        self.graph = Graph(graph, threads)
+    def __init__(self, graph: bytes, n_items: int, threads: int | None = None) -> None:
+        """The operators of a small catalogue are too short to share out, so there the `threads` take whole chunks."""
+        threads = threads or usable_cores()
+        self.threads, within_call = (threads, 1) if n_items <= SMALL_CATALOGUE else (1, threads)
+        self.graph = Graph(graph, within_call)
 
     def __call__(self, query: Query[np.ndarray]) -> Scores[np.ndarray]:
         return Scores(**self.graph(named(query)))

@@ -104,7 +104,7 @@ def export(network: Network[Any]) -> tuple[bytes, IndexFiles | None, Scorer]:
     axes |= {name: {0: "rows"} for name in Steer._fields}
     axes |= {name: {0: "rows", 1: f"{name}_size"} for name in outputs}
     graph = batch_invariant(trace(flat, tuple(example.values()), list(example), outputs, axes))
-    scorer = exported_scorer(graph, index)
+    scorer = exported_scorer(graph, index, network.schema.n_items)
     for rows, columns in ((1, 1), (2, context), (5, (context + 1) // 2)):
         arrays = inputs(rows, columns)
         with torch.no_grad():
