@@ -27,7 +27,7 @@ from goalrec.inference.steering import Aim, choose_aim
 # A chunk's scores should stay in the processor's cache, and its attention in modest memory.
 SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
-FEWEST_ROWS, ROWS_PER_TASK = 16, 192
+FEWEST_ROWS, ROWS_PER_TASK = 16, 384
 Found = TypeVar("Found", bound=Rankable, covariant=True)
 Filter = Callable[[np.ndarray, Rankable], tuple[np.ndarray, np.ndarray]]
 """Applies a request's filters to the candidates of some histories, and returns what those have `seen`."""
