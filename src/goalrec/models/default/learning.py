@@ -162,12 +162,18 @@ class NewTargets(NamedTuple):
 def new_targets(network: "Goalrec", batch: Batch[Tensor], predicted: Predicted, rivals: Rivals) -> NewTargets:
     weights = (predicted.weights * ~predicted.repeat).flatten()
     # Picking them out saves work on a CPU, but would make a GPU wait.
-    cells = weights.nonzero()[:, 0] if weights.is_cpu else batch.counted
+    cells = _weighty(weights) if weights.is_cpu else batch.counted
     codes = network.items.known(batch.targets.flatten()[cells])[1]
     seen = look_up(rivals.columns(batch.window.items), cells // batch.targets.shape[1])
     seen = torch.where(look_up(predicted.encoded.latest.flatten(0, 1), cells), seen, -1)
     hidden = torch.cat([rivals.columns(codes)[:, None], seen], 1)
     return NewTargets(cells, codes, look_up(predicted.aimed.flatten(0, 1), cells), weights[cells], hidden)
+
+
+def _weighty(weights: Tensor) -> Tensor:
+    """The cells that have a weight, and some more: oneDNN compiles a kernel for every new size of a product."""
+    cells = weights.nonzero()[:, 0]
+    return torch.cat([cells, (weights == 0).nonzero()[: -len(cells) % 64, 0]])
 
 
 def _spent(batch: Batch[Tensor], new: NewTargets, rivals: Rivals) -> Spent | None:
