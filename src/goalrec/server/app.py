@@ -4,7 +4,7 @@ import asyncio
 import signal
 import threading
 import warnings
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -17,6 +17,7 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from goalrec.errors import GoalrecError
 from goalrec.inference.steering import UnsupportedGoalWarning
@@ -63,11 +64,12 @@ def create_app(settings: ServerSettings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((GoalrecError, HTTPException, RequestValidationError), _refuse),
     )
+    endpoints = {path: service.endpoint(answer, request) for path, (answer, request, _, _) in POSTS.items()}
     for path, (answer, request, reply, summary) in POSTS.items():
         content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{request.__name__}"}}}
         body = {"requestBody": {"required": True, "content": content}}
         described: dict[str, Any] = {"response_model": reply, "responses": FAULTS, "openapi_extra": body}
-        app.post(path, name=answer.__name__, summary=summary, **described)(service.endpoint(answer, request))
+        app.post(path, name=answer.__name__, summary=summary, **described)(endpoints[path])
     app.get("/v1/items", response_model=schemas.SearchReply, responses=FAULTS)(service.search_items)
     app.get("/v1/model", response_model=schemas.ModelReply, responses=FAULTS)(service.describe_model)
     app.get("/healthz", response_model=schemas.Status)(service.liveness)
@@ -77,9 +79,27 @@ def create_app(settings: ServerSettings) -> FastAPI:
         app.api_route(path, methods=["GET", "HEAD"], include_in_schema=False)(_page_file(name, media_type))
     for path, probe in (("/healthz", service.liveness), ("/readyz", service.readiness)):
         app.head(path, include_in_schema=False)(probe)
+    app.add_middleware(_Shortcut, endpoints)
     app.add_middleware(Gate, settings, service.live, service.metrics, PUBLIC, PRIVATE)
     _complete_schema(app.openapi(), settings)
     return app
+
+
+class _Shortcut:
+    """Takes a POST straight to its endpoint, which needs nothing of FastAPI's routing and dependencies."""
+
+    def __init__(self, app: ASGIApp, endpoints: Mapping[str, Callable[..., Any]]) -> None:
+        self._app, self._endpoints = app, endpoints
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or (endpoint := self._endpoints.get(scope["path"])) is None:
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            response = await endpoint(request)
+        except (GoalrecError, HTTPException) as error:
+            response = await _refuse(request, error)
+        return await response(scope, receive, send)
 
 
 class _Service:
