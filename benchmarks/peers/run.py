@@ -28,7 +28,7 @@ from goalrec.inference.runtime import usable_cores
 
 HERE = Path(__file__).parent
 PEERS = tomllib.loads((HERE / "settings.toml").read_text())
-QUALITY_SECONDS, SPEED_ROUNDS = 60, 2
+QUALITY_SECONDS, SPEED_ROUNDS = 60, 3
 LONGEST_RACE, PATIENCE = 400, 16
 """A peer's race ends after so many seconds, or so many times goalrec's."""
 BUDGETS = (6, 8, 10, 12, 16, 24, 48)
