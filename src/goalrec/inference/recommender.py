@@ -159,7 +159,7 @@ class Recommender:
 
     def candidates(self, histories: Histories, **options: Unpack[Options]) -> Iterator[Chunk[Candidates]]:
         """Score every item and filter, a chunk of histories at a time."""
-        aim, filtered = self._request(histories, options)
+        aim, filtered, _ = self._request(histories, options)
         for rows, query in self._queries(histories, aim):
             candidates = Candidates(self.scorer(query), query.window.items)
             yield Chunk(rows, candidates, filtered(rows, candidates))
@@ -168,13 +168,12 @@ class Recommender:
         self, histories: Histories, work: Callable[[Chunk[Rankable]], None], depth: int, options: Options
     ) -> None:
         """Give `work` the chunks of `candidates`, right down to `depth` only, in any order and on several threads."""
+        aim, filtered, banned = self._request(histories, options)
         scorer, threads, n_scored = self.scorer, getattr(self.scorer, "threads", 1), len(self.items)
         if isinstance(scorer, Popular):
-            options, needed = lasting(options), depth + int((histories.stops - histories.starts).max(initial=0))
-            scorer = scorer.leading(needed, self._banned(options, histories.unknown_ids))
+            scorer = scorer.leading(depth + int((histories.stops - histories.starts).max(initial=0)), banned)
             n_scored = len(scorer)
         index = scorer if isinstance(scorer, Index) and scorer.serves(depth) else None
-        aim, filtered = self._request(histories, options)
 
         def score(chunk: tuple[np.ndarray, Query[np.ndarray]]) -> None:
             rows, query = chunk
@@ -188,7 +187,7 @@ class Recommender:
             for chunk in self._queries(histories, aim, most_rows=most_rows):
                 score(chunk)
 
-    def _request(self, histories: Histories, options: Options) -> tuple[Aim, Filter]:
+    def _request(self, histories: Histories, options: Options) -> tuple[Aim, Filter, np.ndarray | None]:
         for name in options.keys() - Options.__optional_keys__:
             raise unknown_name("option", name, ["k", "explain", *Options.__annotations__])
         aim = self.aim(options.get("prefer"), options.get("goal"))
@@ -209,7 +208,7 @@ class Recommender:
                 candidates.remove_everywhere(banned)
             return owners, items
 
-        return aim, filtered
+        return aim, filtered, banned
 
     def aim(self, prefer: Mapping[str, float] | None = None, goal: Mapping[str, float] | None = None) -> Aim:
         if prefer is None and goal is None:

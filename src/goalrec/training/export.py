@@ -71,7 +71,7 @@ def _is_indexed(network: Network[Any]) -> TypeGuard[FactoredNetwork[Any]]:
 
 
 def _index_files(tables: ItemTables[Tensor]) -> IndexFiles:
-    return index_files(ItemTables._make(table.numpy() for table in tables))
+    return index_files(ItemTables._make(_arrays(tables)))
 
 
 def _arrays(tensors: Iterable[Tensor | None]) -> Iterator[np.ndarray | None]:
