@@ -11,6 +11,7 @@ import pytest
 
 from goalrec.cli import main
 from goalrec.data.vocabulary import Vocabulary
+from goalrec.inference.runtime import GraphFiles
 from goalrec.server.reloading import LiveModel
 from goalrec.server.served import read_stock
 from goalrec.server.settings import ServerSettings
@@ -47,7 +48,7 @@ def test_a_bad_file_is_refused_and_does_not_hold_back_the_other(files, titled):
     for spoil in (
         model.unlink,
         lambda: model.write_bytes(b"PK"),
-        lambda: replace(titled.bundle, graph=b"x").save(model),
+        lambda: replace(titled.bundle, graph=GraphFiles(b"x")).save(model),
     ):
         spoil()
         assert offered(live) == {"0-1", "0-2"}

@@ -48,8 +48,10 @@ class Events:
     def window(self, predicted: np.ndarray, steps: np.ndarray, positions: np.ndarray) -> Window[np.ndarray]:
         """The window whose columns predict the events at the indices `predicted`."""
         opening = steps == 0
-        before = np.where(opening, 0, predicted - 1)
-        items, events, gaps = (column[before].astype(np.int64) for column in (self.items, self.events, self.gaps))
+        before = predicted - 1
+        items, events, gaps = [
+            column.take(before).astype(np.int64, copy=False) for column in (self.items, self.events, self.gaps)
+        ]
         items[opening], events[opening], gaps[opening] = START, 0, 0
         return Window(items, events, gaps, steps, positions)
 
@@ -58,12 +60,12 @@ def gap_buckets(times: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """[events] The bucket of each event's gap: unknown at `starts`, beside `NO_TIME`, and where time runs back."""
     buckets = np.zeros(len(times), np.int8)
     known = (times[:-1] != NO_TIME) & (times[1:] >= times[:-1])
-    buckets[1:] = known * (1 + np.searchsorted(GAP_EDGES, times[1:] - times[:-1]))
+    buckets[1:] = known * (1 + GAP_EDGES.searchsorted(times[1:] - times[:-1]))
     buckets[starts] = 0
     return buckets
 
 
 def spans(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every index of every span, laid end to end, after the number of the span that it belongs to."""
-    owners = np.repeat(np.arange(len(lengths)), lengths)
-    return owners, np.arange(len(owners)) + (starts - (np.cumsum(lengths) - lengths))[owners]
+    owners = np.arange(len(lengths)).repeat(lengths)
+    return owners, np.arange(len(owners)) + (starts + lengths - lengths.cumsum())[owners]

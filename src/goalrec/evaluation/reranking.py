@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from goalrec.data.windows import Window
 from goalrec.inference.index import Index, OnnxIndex
 from goalrec.inference.quantising import index_files
 from goalrec.inference.recommender import Recommender
-from goalrec.inference.scoring import Factors, Query, Scores
+from goalrec.inference.scoring import Factors, Query, Scores, window_of
 from goalrec.inference.steering import objective_code
 
 PRIOR_REWARDS = 2.0
@@ -31,8 +32,10 @@ def reranked(model: Recommender, objective: str, strength: float) -> Recommender
     return Recommender(bundle, scorer)
 
 
-def _boosted(own: np.ndarray | None, query: Query[np.ndarray], boosts: np.ndarray) -> np.ndarray | None:
-    items = query.window.items
+def _boosted(
+    own: np.ndarray | None, query: Query[np.ndarray] | Window[np.ndarray], boosts: np.ndarray
+) -> np.ndarray | None:
+    items = window_of(query).items
     return None if own is None else own + boosts.take(items, mode="clip") * (items < len(boosts))
 
 
@@ -42,9 +45,11 @@ class _BoostedIndex(Index):
     def __init__(self, index: Index, boosts: np.ndarray) -> None:
         super().__init__(index.n_items, index.threads)
         self._index, self._boosts = index, boosts
+        self.takes_windows = index.takes_windows
         self.open(index_files(index.tables._replace(traits=np.column_stack([index.tables.traits, boosts]))))
 
-    def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
+    def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:
         plain = self._index.factors(query)
-        taste = np.pad(plain.taste, ((0, 0), (0, 1)), constant_values=1)
+        taste = np.ones((len(plain.state), self.tables.traits.shape[1]), np.float32)
+        taste[:, :-1] = 0 if plain.taste is None else plain.taste
         return plain._replace(taste=taste, own=_boosted(plain.own, query, self._boosts))

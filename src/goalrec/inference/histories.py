@@ -17,6 +17,7 @@ History = Iterable[Mapping[str, Any] | str | int]
 """Events, oldest first: mappings with `item` and optionally `event` and `time`, or bare item ids."""
 MAX_HISTORY = 100_000
 """A longer request is refused; of a longer logged session, the latest events are used."""
+FIRST_ROW = np.zeros(1, np.int64)
 EVENT_KEYS = frozenset(("item", "event", "time"))
 
 
@@ -41,6 +42,15 @@ class Histories:
 
     def windows(self, context: int, most_rows: int, most_cells: int) -> Iterator[tuple[np.ndarray, Window[np.ndarray]]]:
         """Numbers of histories and their window, grouped by length: without padding, no row depends on another."""
+        if len(self) == 1:  # In plain integers, which spares a single request a dozen array operations.
+            stop, length = self.stops.item(), self.stops.item() - self.starts.item()
+            width = min(length + 1, context)
+            positions = np.arange(width)[None]
+            yield (
+                FIRST_ROW,
+                self.events.window(positions + (stop - width + 1), positions + (length - width + 1), positions),
+            )
+            return
         lengths = self.stops - self.starts
         widths = np.minimum(lengths + 1, context)
         order = np.argsort(widths, kind="stable")
@@ -56,6 +66,9 @@ class Histories:
 
     def contents(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every event of these histories: its history's place in `rows`, and its index in `events`."""
+        if len(self) == len(rows) == 1:
+            events = np.arange(self.starts.item(), self.stops.item())
+            return np.zeros(len(events), np.int64), events
         starts = self.starts[rows]
         return spans(starts, self.stops[rows] - starts)
 
@@ -89,7 +102,9 @@ class HistoryParser:
             offsets.append(len(items))
         bounds = np.array(offsets)
         starts = bounds[:-1]
-        gaps = gap_buckets(np.array(times, np.int64), starts[starts < len(items)])
+        gaps = np.zeros(len(times), np.int64)
+        if max(times) > NO_TIME:
+            gaps = gap_buckets(np.array(times, np.int64), starts[starts < len(items)])
         return Histories(Events(np.array(items), np.array(events), gaps), starts, bounds[1:], list(unknown))
 
     def event_code(self, name: object) -> int:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from goalrec.inference.runtime import Graph, OnnxScorer, usable_cores
-from goalrec.inference.scoring import Factors, ItemTables, Query, Scores, named
+from goalrec.data.windows import Window
+from goalrec.inference.runtime import ExportedNetwork, Graph, GraphFiles, OnnxScorer, usable_cores
+from goalrec.inference.scoring import Factors, ItemTables, Query, Scores, window_of
 
 if TYPE_CHECKING:
     from goalrec.inference.search import Search
@@ -29,6 +30,8 @@ class IndexFiles(NamedTuple):
 class Index:
     """A `Scorer` that can also find the best items without scoring them all exactly."""
 
+    takes_windows = False
+
     def __init__(self, n_items: int, threads: int) -> None:
         """The `threads` take whole chunks of a batch, since a single call is too short to be worth sharing out."""
         self.n_items, self.threads = n_items, threads
@@ -39,15 +42,15 @@ class Index:
         self._search_type = Search
         self.tables, self.scans = files.tables, {name: Graph(scan, 1) for name, scan in files.scans.items()}
 
-    def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
+    def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:
         raise NotImplementedError
 
-    def __call__(self, query: Query[np.ndarray]) -> Scores[np.ndarray]:
+    def __call__(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Scores[np.ndarray]:
         return self.search(query).in_full()
 
-    def search(self, query: Query[np.ndarray]) -> "Search":
+    def search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> "Search":
         factors = self.factors(query)  # First, since it may open new tables.
-        return self._search_type(factors, query.window.items, self.tables, self.scans)
+        return self._search_type(factors, window_of(query).items, self.tables, self.scans)
 
     def serves(self, k: int) -> bool:
         """Whether a shortlist for k items is a small part of the catalogue."""
@@ -55,13 +58,13 @@ class Index:
 
 
 class OnnxIndex(Index):
-    def __init__(self, graph: bytes, files: IndexFiles, threads: int | None = None) -> None:
+    def __init__(self, graphs: GraphFiles, files: IndexFiles, threads: int | None = None) -> None:
         super().__init__(len(files.tables.prior), threads or usable_cores())
         self.open(files)
-        self.graph, self._inputs = Graph(graph, 1), files.tables._asdict()
+        self.network, self.takes_windows = ExportedNetwork(graphs, 1, files.tables.named()), graphs.plain is not None
 
-    def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
-        return Factors(**self.graph(named(query) | self._inputs))
+    def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:
+        return Factors(**self.network(query))
 
 
 def scan_width(n_items: int) -> int:
@@ -74,6 +77,6 @@ def shortlist_size(k: int) -> int:
 
 
 def exported_scorer(
-    graph: bytes, files: IndexFiles | None, n_items: int, threads: int | None = None
+    graphs: GraphFiles, files: IndexFiles | None, n_items: int, threads: int | None = None
 ) -> OnnxScorer | OnnxIndex:
-    return OnnxScorer(graph, n_items, threads) if files is None else OnnxIndex(graph, files, threads)
+    return OnnxScorer(graphs, n_items, threads) if files is None else OnnxIndex(graphs, files, threads)

@@ -9,7 +9,6 @@ import numba
 import numpy as np
 
 from goalrec.inference.ranking import NEVER
-from goalrec.inference.scoring import ItemTables
 
 BLANK = -(2**30)
 """The rough score of an item that is out of the running. `BLANK - 1 - column` marks one of the window."""
@@ -17,7 +16,8 @@ LOG2_E = math.log2(math.e)
 LARGE_SHARE = 0.04
 Scan = tuple[np.ndarray, np.ndarray]
 """Rough scores [rows, columns] in int32, and their unit [rows, 1]."""
-Tables = ItemTables[np.ndarray]
+Tables = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The items' vectors, prior and traits."""
 
 
 class Rows(NamedTuple):

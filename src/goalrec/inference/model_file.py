@@ -19,12 +19,14 @@ from goalrec.errors import parse_options
 from goalrec.inference.archive import checksums, read_archive, write_archive
 from goalrec.inference.filters import Exclude
 from goalrec.inference.index import IndexFiles
+from goalrec.inference.runtime import GraphFiles
 from goalrec.inference.scoring import ItemTables
 from goalrec.inference.steering import Dial
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _TABLES = ("counts", "earned", "last_seen", "retired", "sketch")
 _SCANS = "scans/"
+_GRAPHS = ("graph.onnx", "plain.onnx")
 _TEXTS = ("item_ids", "titles", "attributes")
 
 
@@ -72,7 +74,7 @@ class Bundle:
     catalogue: Catalogue | None = None
     weights: bytes | None = None
     """The network's state as safetensors; a rule has none."""
-    graph: bytes | None = None
+    graph: GraphFiles | None = None
     """The network in ONNX, where it can be exported."""
     index: IndexFiles | None = None
     """With it, the graph gives `Factors` rather than `Scores`."""
@@ -94,10 +96,10 @@ class Bundle:
             tables |= {"catalogue.offsets": catalogue.offsets, "catalogue.codes": catalogue.codes}
             members["catalogue.json"] = json.dumps({name: getattr(catalogue, name) for name in _TEXTS}).encode()
         if self.index:
-            tables |= {f"index.{name}": table for name, table in self.index.tables._asdict().items()}
+            tables |= {f"index.{name}": table for name, table in self.index.tables.named().items()}
             members |= {f"{_SCANS}{name}.onnx": scan for name, scan in self.index.scans.items()}
         members["tables.safetensors"] = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in tables.items()})
-        networks = {"weights.safetensors": self.weights, "graph.onnx": self.graph}
+        networks = {"weights.safetensors": self.weights} | dict(zip(_GRAPHS, self.graph or (), strict=False))
         return members | {name: content for name, content in networks.items() if content is not None}
 
     @classmethod
@@ -107,7 +109,7 @@ class Bundle:
         tables = safetensors.numpy.load(members["tables.safetensors"])
         catalogue = index = None
         if scans := {PurePath(name).stem: scan for name, scan in members.items() if name.startswith(_SCANS)}:
-            index = IndexFiles(ItemTables(*(tables[f"index.{name}"] for name in ItemTables._fields)), scans)
+            index = IndexFiles(ItemTables._make(tables.get(f"index.{name}") for name in ItemTables._fields), scans)
         if "catalogue.json" in members:
             item_ids, titles, pairs = (json.loads(members["catalogue.json"])[name] for name in _TEXTS)
             attributes = [(column, value) for column, value in pairs]
@@ -118,7 +120,7 @@ class Bundle:
             goals=GoalStatistics(*(tables[f"goals.{name}"] for name in GoalStatistics._fields)),
             catalogue=catalogue,
             weights=members.get("weights.safetensors"),
-            graph=members.get("graph.onnx"),
+            graph=GraphFiles._make(map(members.get, _GRAPHS)) if _GRAPHS[0] in members else None,
             index=index,
             **{name: tables[name] for name in _TABLES},
         )

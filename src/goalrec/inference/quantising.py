@@ -31,10 +31,10 @@ scan (float[rows, width] query) => (int32[rows, items] rough, float[rows, 1] uni
 
 
 def index_files(tables: ItemTables[np.ndarray]) -> IndexFiles:
-    vectors, prior, traits = tables
+    vectors, prior, traits = tables[:3]
     prior = prior - (prior.min() + prior.max()) / 2  # No softmax notices, and it halves the step.
     scans = {"logits": scan_graph(vectors, prior[:, None]), "steered": scan_graph(vectors, traits, prior[:, None])}
-    return IndexFiles(ItemTables(vectors, prior, traits), scans)
+    return IndexFiles(tables._replace(prior=prior), scans)
 
 
 def scan_graph(*parts: np.ndarray) -> bytes:

@@ -18,7 +18,10 @@ class Top(NamedTuple):
 
     @classmethod
     def empty(cls, rows: int, k: int) -> "Top":
-        return cls(np.full((rows, k), -1), np.full((rows, k), NEVER))
+        top = cls(np.empty((rows, k), np.int64), np.empty((rows, k), np.float32))
+        top.codes.fill(-1)  # `np.full` takes three times as long, which a single request feels.
+        top.scores.fill(NEVER)
+        return top
 
 
 class Rankable(Protocol):

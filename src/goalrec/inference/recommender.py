@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from numbers import Integral
 from typing import Any, Generic, NamedTuple, TypedDict, TypeVar, Unpack
 
@@ -13,12 +12,13 @@ import numpy as np
 
 from goalrec.data.log import Log
 from goalrec.data.vocabulary import recode
+from goalrec.data.windows import Window
 from goalrec.errors import GoalrecError, unknown_name
 from goalrec.inference.filters import AttributeIndex, Exclude, ItemIds, Where, excluded_events, id_set, listed
 from goalrec.inference.histories import Histories, History, HistoryParser
 from goalrec.inference.index import Index
 from goalrec.inference.model_file import Bundle
-from goalrec.inference.ranking import NEVER, Candidates, Rankable, pair_keys
+from goalrec.inference.ranking import Candidates, Rankable, Top, pair_keys
 from goalrec.inference.rules import RULES, Popular
 from goalrec.inference.runtime import in_threads
 from goalrec.inference.scoring import Query, Scorer
@@ -29,7 +29,8 @@ SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
 FEWEST_ROWS, ROWS_PER_TASK = 16, 384
 Found = TypeVar("Found", bound=Rankable, covariant=True)
-Filter = Callable[[np.ndarray, Rankable], tuple[np.ndarray, np.ndarray]]
+Seen = tuple[np.ndarray, np.ndarray]
+Filter = Callable[[np.ndarray, Rankable], Seen]
 """Applies a request's filters to the candidates of some histories, and returns what those have `seen`."""
 
 
@@ -77,8 +78,18 @@ class Chunk(NamedTuple, Generic[Found]):
     rows: np.ndarray
     """The numbers of those histories."""
     candidates: Found
-    seen: tuple[np.ndarray, np.ndarray]
+    seen: Seen
     """For every event of those histories, its place in `rows` and its item."""
+
+    def ranked(self, k: int) -> Ranked:
+        top, seen = self.candidates.top(k), self.seen[1]
+        if not len(seen):
+            return Ranked(*top, np.zeros(top.codes.shape, bool))
+        offered = top.codes
+        if len(self.rows) > 1:
+            seen, offered = pair_keys(*self.seen), pair_keys(np.arange(len(self.rows))[:, None], offered)
+        seen = np.sort(seen)
+        return Ranked(*top, seen.take(seen.searchsorted(offered), mode="clip") == offered)
 
 
 class Recommender:
@@ -131,37 +142,35 @@ class Recommender:
         """One list for each history, the same as `recommend` gives for it alone."""
         parsed = self._parser(histories)
         ranked = self.rank(parsed, k, **options)
-        known, unknown, offered = self.items, parsed.unknown_ids, ranked.codes >= 0
-        n_items, (codes, scores, seen) = len(known), (part[offered].tolist() for part in ranked)
-        ids = [known[code] if code < n_items else unknown[code - n_items] for code in codes]
-        found = map(Recommendation, ids, scores, seen)
-        lists = [list(islice(found, length)) for length in offered.sum(1).tolist()]
+        known, unknown, lists = self.items, parsed.unknown_ids, []
+        n_items = len(known)
+        for codes, scores, seen in zip(
+            ranked.codes.tolist(), ranked.scores.tolist(), ranked.seen.tolist(), strict=True
+        ):
+            ids = [known[code] if code < n_items else unknown[code - n_items] for code in codes if code >= 0]
+            lists.append(list(map(Recommendation, ids, scores, seen)))
         if explain:
             self._explain(parsed, ranked.codes, lists)
         return lists
 
     def rank(self, histories: Histories, k: int, **options: Unpack[Options]) -> Ranked:
         """`recommend_many` in arrays and codes, for work in bulk."""
-        if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
+        if isinstance(k, bool) or not isinstance(k, (int, Integral)) or k < 1:
             raise GoalrecError(f"`k` is a whole number from 1 up, not {k!r}.")
-        shape = len(histories), min(int(k), len(self.items) + self.manifest.context)
-        ranked = Ranked(np.full(shape, -1), np.full(shape, NEVER), np.zeros(shape, bool))
-
-        def fill(chunk: Chunk[Rankable]) -> None:
-            rows, seen = chunk.rows, np.sort(pair_keys(*chunk.seen))
-            ranked.codes[rows], ranked.scores[rows] = top = chunk.candidates.top(shape[1])
-            if len(seen):
-                offered = pair_keys(np.arange(len(rows))[:, None], top.codes)
-                ranked.seen[rows] = seen.take(np.searchsorted(seen, offered), mode="clip") == offered
-
-        self.for_each_chunk(histories, fill, shape[1], options)
+        k, parts = min(int(k), len(self.items) + self.manifest.context), []
+        self.for_each_chunk(histories, lambda chunk: parts.append((chunk.rows, chunk.ranked(k))), k, options)
+        if len(parts) == len(histories) == 1:
+            return parts[0][1]
+        ranked = Ranked(*Top.empty(len(histories), k), np.empty((len(histories), k), bool))
+        for rows, part in parts:
+            ranked.codes[rows], ranked.scores[rows], ranked.seen[rows] = part
         return ranked
 
     def candidates(self, histories: Histories, **options: Unpack[Options]) -> Iterator[Chunk[Candidates]]:
         """Score every item and filter, a chunk of histories at a time."""
         aim, filtered, _ = self._request(histories, options)
-        for rows, query in self._queries(histories, aim):
-            candidates = Candidates(self.scorer(query), query.window.items)
+        for rows, window in self._windows(histories):
+            candidates = Candidates(self.scorer(_query(window, aim)), window.items)
             yield Chunk(rows, candidates, filtered(rows, candidates))
 
     def for_each_chunk(
@@ -175,16 +184,19 @@ class Recommender:
             n_scored = len(scorer)
         index = scorer if isinstance(scorer, Index) and scorer.serves(depth) else None
 
-        def score(chunk: tuple[np.ndarray, Query[np.ndarray]]) -> None:
-            rows, query = chunk
-            candidates = index.search(query) if index else Candidates(scorer(query), query.window.items)
+        bare = getattr(scorer, "takes_windows", False) and not aim.steers
+
+        def score(chunk: "tuple[np.ndarray, Window[np.ndarray]]") -> None:
+            rows, window = chunk
+            query: Any = window if bare else _query(window, aim)
+            candidates = index.search(query) if index else Candidates(scorer(query), window.items)
             work(Chunk(rows, candidates, filtered(rows, candidates)))
 
         most_rows = ROWS_PER_TASK if index else _rows_in_cache(n_scored)
         if threads > 1 and len(histories) > ROWS_PER_TASK:
-            in_threads(score, self._queries(histories, aim, most_rows=min(most_rows, ROWS_PER_TASK)), threads)
+            in_threads(score, self._windows(histories, min(most_rows, ROWS_PER_TASK)), threads)
         else:
-            for chunk in self._queries(histories, aim, most_rows=most_rows):
+            for chunk in self._windows(histories, most_rows):
                 score(chunk)
 
     def _request(self, histories: Histories, options: Options) -> tuple[Aim, Filter, np.ndarray | None]:
@@ -198,7 +210,7 @@ class Recommender:
             [] if hiding_types is None else list(map(self._parser.event_code, id_set("exclude_events", hiding_types)))
         )
 
-        def filtered(rows: np.ndarray, candidates: Rankable) -> tuple[np.ndarray, np.ndarray]:
+        def filtered(rows: np.ndarray, candidates: Rankable) -> Seen:
             owners, events = histories.contents(rows)
             items = histories.events.items[events]
             if exclude != "none" or types:
@@ -221,8 +233,8 @@ class Recommender:
         score, most_rows = (
             (self.scorer.factors, ROWS_PER_TASK) if isinstance(self.scorer, Index) else (self.scorer, None)
         )
-        for rows, query in self._queries(histories, self._default_aim, codes, most_rows):
-            if (found := score(query).estimates) is None:
+        for rows, window in self._windows(histories, most_rows):
+            if (found := score(_query(window, self._default_aim, codes[rows])).estimates) is None:
                 return None
             estimates[rows] = found
         return estimates
@@ -248,13 +260,10 @@ class Recommender:
         manifest = self.manifest.model_copy(update=changes | {"training": [], "validation": None, "calibration": {}})
         return Recommender(replace(self.bundle, manifest=manifest, weights=None, graph=None, index=None), scorer)
 
-    def _queries(
-        self, histories: Histories, aim: Aim, asked: np.ndarray | None = None, most_rows: int | None = None
-    ) -> Iterator[tuple[np.ndarray, Query[np.ndarray]]]:
-        most_rows = most_rows or _rows_in_cache(len(self.items))
-        for rows, window in histories.windows(self.manifest.context, most_rows, EVENTS_PER_CHUNK):
-            items = np.zeros((len(rows), 1), np.int64) if asked is None else asked[rows].clip(0).astype(np.int64)
-            yield rows, Query(window, aim.at(window.steps[:, -1]), items)
+    def _windows(
+        self, histories: Histories, most_rows: int | None = None
+    ) -> Iterator[tuple[np.ndarray, Window[np.ndarray]]]:
+        return histories.windows(self.manifest.context, most_rows or _rows_in_cache(len(self.items)), EVENTS_PER_CHUNK)
 
     @cached_property
     def _attributes(self) -> AttributeIndex:
@@ -279,7 +288,8 @@ class Recommender:
                 for recommendation, value in zip(found, values, strict=False):
                     recommendation.estimates = dict(zip(self.objectives, value, strict=True))
         if reasons := getattr(self.scorer, "reasons", None):
-            for rows, query in self._queries(histories, self._default_aim, codes):
+            for rows, window in self._windows(histories):
+                query = _query(window, self._default_aim, codes[rows])
                 for row, paths in zip(rows.tolist(), reasons(query), strict=False):
                     for recommendation, path in zip(lists[row], paths, strict=False):
                         recommendation.reason = path
@@ -287,3 +297,8 @@ class Recommender:
 
 def _rows_in_cache(n_items: int) -> int:
     return max(FEWEST_ROWS, SCORES_PER_CHUNK // n_items)
+
+
+def _query(window: Window[np.ndarray], aim: Aim, asked: np.ndarray | None = None) -> Query[np.ndarray]:
+    items = np.zeros((len(window.items), 1), np.int64) if asked is None else asked.clip(0).astype(np.int64)
+    return Query(window, aim.at(window.steps[:, -1]), items)

@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from goalrec.data.windows import Window
 from goalrec.inference.scoring import Query, Scores, named
 
 CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
@@ -36,15 +37,34 @@ class Graph:
         return dict(zip(self._outputs, outputs, strict=True))
 
 
+class GraphFiles(NamedTuple):
+    """A network in ONNX."""
+
+    full: bytes
+    plain: bytes | None = None
+    """Of a bare window, if the network takes one."""
+
+
+class ExportedNetwork:
+    def __init__(self, files: GraphFiles, threads: int, tables: Mapping[str, np.ndarray] | None = None) -> None:
+        """The `tables` are further inputs, the same in every call."""
+        self._full, self._tables = Graph(files.full, threads), dict(tables or {})
+        self._plain = files.plain and Graph(files.plain, threads)
+
+    def __call__(self, query: Query[np.ndarray] | Window[np.ndarray]) -> dict[str, np.ndarray]:
+        graph = self._plain if self._plain and isinstance(query, Window) else self._full
+        return graph(named(query) | self._tables)
+
+
 class OnnxScorer:
-    def __init__(self, graph: bytes, n_items: int, threads: int | None = None) -> None:
+    def __init__(self, graphs: GraphFiles, n_items: int, threads: int | None = None) -> None:
         """The operators of a small catalogue are too short to share out, so there the `threads` take whole chunks."""
         threads = threads or usable_cores()
         self.threads, within_call = (threads, 1) if n_items <= SMALL_CATALOGUE else (1, threads)
-        self.graph = Graph(graph, within_call)
+        self.network, self.takes_windows = ExportedNetwork(graphs, within_call), graphs.plain is not None
 
-    def __call__(self, query: Query[np.ndarray]) -> Scores[np.ndarray]:
-        return Scores(**self.graph(named(query)))
+    def __call__(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Scores[np.ndarray]:
+        return Scores(**self.network(query))
 
 
 def in_threads(work: Callable[[Task], None], tasks: Iterable[Task], threads: int) -> None:

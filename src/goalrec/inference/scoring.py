@@ -1,6 +1,6 @@
 """The contract between a `Recommender` and whatever scores items for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -52,6 +52,12 @@ class ItemTables(NamedTuple, Generic[Array]):
     """[n_items]"""
     traits: Array
     """[n_items, traits]"""
+    neighbours: Array | None = None
+    ballots: Array | None = None
+    """[n_items, any] each: the items for which each one votes, and with what mass. Only a network reads them."""
+
+    def named(self) -> dict[str, Array]:
+        return {name: table for name, table in self._asdict().items() if table is not None}
 
 
 class Factors(NamedTuple, Generic[Array]):
@@ -69,25 +75,29 @@ class Factors(NamedTuple, Generic[Array]):
     votes: Array
     offset: Array
     """[rows, 1]"""
-    taste: Array
-    """[rows, traits] All zero where a request does not steer."""
+    taste: Array | None = None
+    """[rows, traits] All zero, or absent, where a request does not steer."""
     own: Array | None = None
     estimates: Array | None = None
 
 
 Scorer = Callable[[Query[np.ndarray]], Scores[np.ndarray]]
-INPUT_NAMES = (*Window._fields, *Steer._fields, "asked")
+"""One whose `takes_windows` is true may be given a bare window, for a request without steering or estimates."""
 
 
-def flatten(query: Query[Array]) -> tuple[Array, ...]:
-    """The arrays of a query in the order of `INPUT_NAMES`."""
-    return (*query.window, *query.steer, query.asked)
+def window_of(query: Query[Array] | Window[Array]) -> Window[Array]:
+    return query.window if isinstance(query, Query) else query
 
 
-def named(query: Query[Array]) -> dict[str, Array]:
-    return dict(zip(INPUT_NAMES, flatten(query), strict=True))
+def named(query: Query[Array] | Window[Array]) -> dict[str, Array]:
+    """The inputs of a graph."""
+    if isinstance(query, Query):
+        return query.window._asdict() | query.steer._asdict() | {"asked": query.asked}
+    return query._asdict()
 
 
-def unflatten(arrays: tuple[Array, ...]) -> Query[Array]:
-    n_window = len(Window._fields)
-    return Query(Window(*arrays[:n_window]), Steer(*arrays[n_window:-1]), arrays[-1])
+def from_named(arrays: Mapping[str, Array]) -> Query[Array] | Window[Array]:
+    window = Window(*(arrays[name] for name in Window._fields))
+    if "asked" not in arrays:
+        return window
+    return Query(window, Steer(*(arrays[name] for name in Steer._fields)), arrays["asked"])

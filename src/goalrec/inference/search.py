@@ -25,13 +25,13 @@ class Search:
         tables: ItemTables[np.ndarray],
         scans: Mapping[str, Graph],
     ) -> None:
-        self._factors, self._tables, self._scans = factors, tables, scans
-        self._steered = bool(np.count_nonzero(factors.taste))
-        own = factors.own
+        self._factors, self._tables, self._scans = factors, tables[:3], scans
+        self._steered = factors.taste is not None and bool(factors.taste.any())
+        taste, own = factors.state if factors.taste is None else factors.taste, factors.own  # Read only if steered.
         if own is None:
             own = np.where(window_items < len(tables.prior), np.float32(MASKED), NEVER)
         bounds = np.zeros(len(window_items) + 1, np.int64)
-        self._rows = Rows(*factors[:5], own, window_items, NO_CODES, bounds, NO_BANS)
+        self._rows = Rows(*factors[:4], taste, own, window_items, NO_CODES, bounds, NO_BANS)
         self._shortlisted = 0
 
     def remove(self, rows: np.ndarray, codes: np.ndarray) -> None:
@@ -71,12 +71,12 @@ class Search:
     def in_full(self) -> Scores[np.ndarray]:
         """Every item's exact score, before any filter."""
         factors, (vectors, prior, traits) = self._factors, self._tables
-        self._find(1, factors.voted)
+        self._find(1, factors.voted.astype(np.int64))
         catalogue = factors.state @ vectors.T
         catalogue += prior
         catalogue += factors.offset - self._found.normalisers
         if self._steered:
-            catalogue += factors.taste @ traits.T
+            catalogue += self._rows.taste @ traits.T
         for codes, scores in (self._found[:2], self._found[-2:]):
             cells = rows, _ = np.nonzero((scores > NEVER) & (codes < len(prior)))
             catalogue[rows, codes[cells]] = scores[cells]

@@ -51,6 +51,10 @@ class Aim(NamedTuple):
     caveats: tuple[str, ...] = ()
     """How the goal lies outside what the log supports."""
 
+    @property
+    def steers(self) -> bool:
+        return bool(self.guidance or any(self.weights.tolist()))
+
     def at(self, steps: np.ndarray) -> Steer[np.ndarray]:
         rows = len(steps)
         goal = self.goals[np.minimum(steps, STEPS - 1)]

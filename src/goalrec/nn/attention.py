@@ -31,7 +31,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, heads
     logits = (query * int(query.shape[-1]) ** -0.5) @ key.transpose(2, 3)
     if bias is not None:
         logits = logits + bias.to(logits.dtype)
-    return (logits.softmax(-1) @ value).transpose(1, 2).flatten(2)
+    mixed = (logits.softmax(-1) @ value).transpose(1, 2)
+    return mixed.reshape(*mixed.shape[:2], -1)
 
 
 class Attention(nn.Module):

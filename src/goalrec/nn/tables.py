@@ -39,6 +39,8 @@ class Table(nn.Module):
 
 def look_up(table: Tensor, codes: Tensor) -> Tensor:
     """`table[codes]` by `index_select`, whose backward pass on a CPU is several times faster than an embedding's."""
+    if torch.jit.is_tracing():  # One operator in a graph, where the other form takes eleven.
+        return table[codes]
     return table.index_select(0, codes.flatten()).view(*codes.shape, *table.shape[1:])
 
 

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, TypeGuard
 
 import numpy as np
@@ -15,7 +15,8 @@ from goalrec.data.windows import GAP_BUCKETS, START, Window
 from goalrec.inference.index import Index, IndexFiles, exported_scorer
 from goalrec.inference.model_file import Bundle
 from goalrec.inference.quantising import index_files
-from goalrec.inference.scoring import INPUT_NAMES, Factors, ItemTables, Query, Scorer, Scores, Steer, named, unflatten
+from goalrec.inference.runtime import GraphFiles
+from goalrec.inference.scoring import Factors, ItemTables, Query, Scorer, Scores, Steer, from_named, named
 from goalrec.models import network_type
 from goalrec.models.base import Network
 from goalrec.models.factored import FactoredNetwork
@@ -32,11 +33,12 @@ class TorchScorer:
 
     def __init__(self, network: Network[Any]) -> None:
         self.network, self._device = network, network.device
+        self.takes_windows = isinstance(network, FactoredNetwork)
         if hasattr(network, "reasons"):
             self.reasons = self._reasons
 
     @torch.no_grad()
-    def __call__(self, query: Query[np.ndarray]) -> Scores[np.ndarray]:
+    def __call__(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Scores[np.ndarray]:
         scores = self.network(to_tensors(query, self._device))
         return Scores._make(_arrays(scores))
 
@@ -48,13 +50,15 @@ class TorchScorer:
 class TorchIndex(Index):
     """`TorchScorer` for a large catalogue on the CPU. It quantises the items anew when they have changed."""
 
+    takes_windows = True
+
     def __init__(self, network: FactoredNetwork[Any]) -> None:
         super().__init__(network.schema.n_items, threads=1)
         self.network = network
         self._source: ItemTables[Tensor] | None = None
 
     @torch.no_grad()
-    def factors(self, query: Query[np.ndarray]) -> Factors[np.ndarray]:
+    def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:
         if (tables := self.network.tables()) is not self._source:
             self._source = tables
             self.open(_index_files(tables))
@@ -87,32 +91,44 @@ def restore_network(bundle: Bundle) -> Network[Any]:
     return network.eval()
 
 
-def export(network: Network[Any]) -> tuple[bytes, IndexFiles | None, Scorer]:
-    """The ONNX graph of a network on the CPU, checked against it at several batch sizes and history lengths."""
-    context, flat, index = network.config.context, _Flat(network), None
-    if _is_indexed(network):
-        flat = _Flat(network, factored=True)
-        index = _index_files(network.tables())
+def export(network: Network[Any]) -> tuple[GraphFiles, IndexFiles | None, Scorer]:
+    """The ONNX graphs of a network on the CPU, checked against it at several batch sizes and history lengths."""
+    context, index = network.config.context, _index_files(network.tables()) if _is_indexed(network) else None
+    # A factored graph is given the item tables as inputs, so that it holds no copy of them.
+    tables = index.tables.named() if index else {}
 
-    def inputs(rows: int, columns: int) -> dict[str, np.ndarray]:
-        return named(random_query(network, rows, columns)) | (index.tables._asdict() if index else {})
+    def queries(rows: int, columns: int) -> list[Query[np.ndarray] | Window[np.ndarray]]:
+        query = random_query(network, rows, columns)
+        return [query, query.window] if isinstance(network, FactoredNetwork) else [query]
 
-    example = to_tensors(inputs(3, min(4, context)), network.device)
+    graphs = GraphFiles(*(_graph(network, named(query) | tables) for query in queries(3, min(4, context))))
+    scorer = exported_scorer(graphs, index, network.schema.n_items)
+    for rows, columns in ((1, 1), (2, context), (5, (context + 1) // 2)):
+        for query in queries(rows, columns):
+            with torch.no_grad():
+                original = _outputs(network, to_tensors(named(query) | tables, network.device))
+            for name, exported in scorer.network(query).items():
+                if not np.allclose(original[name].numpy(), exported, PARITY_TOLERANCE, PARITY_TOLERANCE):
+                    kind = type(network).__name__
+                    raise RuntimeError(f"The ONNX export of {kind} differs on {rows}×{columns} events.")
+    return graphs, index, scorer
+
+
+def _graph(network: Network[Any], inputs: dict[str, np.ndarray]) -> bytes:
+    example = to_tensors(inputs, network.device)
     with torch.no_grad():
-        outputs = list(flat.outputs(*example.values()))
+        outputs = list(_outputs(network, example))
     axes = {name: {0: "rows", 1: "columns"} for name in Window._fields} | {"asked": {0: "rows", 1: "asked"}}
     axes |= {name: {0: "rows"} for name in Steer._fields}
     axes |= {name: {0: "rows", 1: f"{name}_size"} for name in outputs}
-    graph = batch_invariant(trace(flat, tuple(example.values()), list(example), outputs, axes))
-    scorer = exported_scorer(graph, index, network.schema.n_items)
-    for rows, columns in ((1, 1), (2, context), (5, (context + 1) // 2)):
-        arrays = inputs(rows, columns)
-        with torch.no_grad():
-            original = flat.outputs(*to_tensors(arrays, network.device).values())
-        for name, exported in scorer.graph(arrays).items():
-            if not np.allclose(original[name].numpy(), exported, PARITY_TOLERANCE, PARITY_TOLERANCE):
-                raise RuntimeError(f"The ONNX export of {type(network).__name__} differs on {rows}×{columns} events.")
-    return graph, index, scorer
+    return batch_invariant(trace(_Flat(network, list(example)), tuple(example.values()), list(example), outputs, axes))
+
+
+def _outputs(network: Any, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    query = from_named(inputs)
+    tables = {name: inputs[name] for name in ItemTables._fields if name in inputs}
+    found = network.factors(query, ItemTables(**tables)) if tables else network(query)
+    return {name: part for name, part in found._asdict().items() if part is not None}
 
 
 def trace(
@@ -166,10 +182,9 @@ def random_query(network: Network[Any], rows: int, columns: int) -> Query[np.nda
 class _Flat(nn.Module):
     """ONNX takes and gives plain tuples of tensors."""
 
-    def __init__(self, network: Any, factored: bool = False) -> None:
-        """A `factored` graph is given the item tables after the query, so that it holds no copy of them."""
+    def __init__(self, network: Network[Any], names: list[str]) -> None:
         super().__init__()
-        self.network, self.factored = network, factored
+        self.network, self.names = network, names
 
     def train(self, mode: bool = True) -> Self:
         """The exporter sets the mode again, which would make a network drop the tables that it has prepared."""
@@ -177,9 +192,4 @@ class _Flat(nn.Module):
         return self
 
     def forward(self, *arrays: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.outputs(*arrays).values())
-
-    def outputs(self, *arrays: Tensor) -> dict[str, Tensor]:
-        query, tables = unflatten(arrays[: len(INPUT_NAMES)]), arrays[len(INPUT_NAMES) :]
-        found = self.network.factors(query, ItemTables(*tables)) if self.factored else self.network(query)
-        return {name: part for name, part in found._asdict().items() if part is not None}
+        return tuple(_outputs(self.network, dict(zip(self.names, arrays, strict=True))).values())

@@ -21,7 +21,7 @@ VOTERS = 6
 
 
 class Votes(NamedTuple):
-    """[rows, queries, votes] each. They add to the catalogue's distribution, whose own mass is 1."""
+    """[targets, votes] each. They add to the catalogue's distribution, whose own mass is 1."""
 
     codes: Tensor
     masses: Tensor
@@ -70,16 +70,20 @@ class Blend(nn.Module):
         """A Gaussian prior on the slopes of items' effects, for objectives with few held-out rewards."""
         return (self.counted_slopes.square().sum() + (self.learned_slope - 0.5).square().sum()) * PRIOR_PRECISION / 2
 
-    def votes(self, window: Window[Tensor], items: Items, neighbours: Neighbours, last_only: bool = False) -> Votes:
-        queries = slice(-1 if last_only else 0, None)
-        ages = torch.arange(VOTERS, device=window.items.device)
-        columns = torch.arange(window.items.shape[1], device=ages.device)[queries, None] - ages
-        known, voters = items.known(window.items[:, columns.clamp(min=0)])
-        voting = known & (window.positions[:, queries, None] >= ages)
-        constant, by_pair, by_count, by_age = self.vote
-        logs = constant + by_count * (items.counts[voters] + 1).log() + by_age * (ages + 1).float().log()
-        together = neighbours.together[voters]
-        masses = (logs[..., None] + by_pair * together.clamp(min=1e-6).log()).exp() * (
-            voting[..., None] & (together > 0)
-        )
-        return Votes(neighbours.codes[voters].flatten(2).long(), masses.flatten(2))
+    def ballots(self, counts: Tensor, together: Tensor) -> Tensor:
+        """[..., neighbours] The masses of the votes of items with those `counts` [...], as the latest event."""
+        constant, by_pair, by_count, _ = self.vote
+        logs = constant + by_count * (counts[..., None] + 1).log() + by_pair * together.clamp(min=1e-6).log()
+        return logs.exp() * (together > 0)
+
+    def fading(self) -> Tensor:
+        """[VOTERS] What is left of a vote's mass at each age."""
+        return torch.arange(1.0, VOTERS + 1, device=self.vote.device) ** self.vote[-1]
+
+    def votes(self, window: Window[Tensor], cells: Tensor, items: Items, neighbours: Neighbours) -> Votes:
+        """At some `cells` of the flattened rows."""
+        ages = torch.arange(VOTERS, device=cells.device)
+        known, voters = items.known(window.items.flatten()[(cells[:, None] - ages).clamp(min=0)])
+        shares = self.fading() * (known & (window.positions.flatten()[cells, None] >= ages))
+        masses = self.ballots(items.counts[voters], neighbours.together[voters]) * shares[..., None]
+        return Votes(neighbours.codes[voters].flatten(1), masses.flatten(1))

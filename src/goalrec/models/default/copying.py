@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from goalrec.inference.scoring import MASKED
 from goalrec.models.default.encoder import Encoded
-from goalrec.nn.attention import distances
+from goalrec.nn.tables import look_up
 
 KEY_WIDTH = 32
 NEAREST = 4
@@ -28,8 +28,13 @@ class Choice(NamedTuple):
 
 
 class Copying(nn.Module):
-    def __init__(self, width: int, outputs: int) -> None:
+    features: Tensor
+    """[context + 1, NEAREST + 1] Of each distance."""
+
+    def __init__(self, width: int, outputs: int, context: int) -> None:
         super().__init__()
+        apart = torch.arange(context + 1.0)[:, None]
+        self.register_buffer("features", torch.cat([apart == torch.arange(NEAREST), (apart + 1).log()], 1), False)
         self.query = nn.Linear(width, KEY_WIDTH + NEAREST + 2)
         self.key = nn.Linear(width, KEY_WIDTH)
         self.situation = nn.Linear(width, KEY_WIDTH)
@@ -38,23 +43,18 @@ class Copying(nn.Module):
         for parameter in (self.query.weight, *self.outcome.parameters()):
             nn.init.zeros_(parameter)
 
-    def forward(self, states: Tensor, keys: Tensor, encoded: Encoded, positions: Tensor) -> Choice:
+    def forward(self, states: Tensor, keys: Tensor, encoded: Encoded) -> Choice:
         """`keys` are `self.key(encoded.memory)`."""
         query, by_distance, catalogue = self.query(states).split([KEY_WIDTH, NEAREST + 1, 1], 2)
-        features = _features(distances(positions)[-states.shape[1] :])
+        features = look_up(self.features, encoded.apart.clamp(min=0))
         if len(features) == 1:  # A product for each row, so that a request's last bits do not depend on its batch.
-            recency = by_distance @ features.transpose(1, 2).expand(states.shape[0], -1, -1)
+            recency = (features @ by_distance.transpose(1, 2)).transpose(1, 2)
         else:
             recency = (by_distance.transpose(0, 1) @ features.transpose(1, 2)).transpose(0, 1)
         logits = ((query * KEY_WIDTH**-0.5) @ keys.transpose(1, 2) + recency).float()
-        return Choice(logits + torch.where(encoded.latest, -features[:, :, -1], MASKED), catalogue.float())
+        return Choice(torch.where(encoded.latest, logits - features[:, :, -1], MASKED), catalogue.float())
 
     def outcomes(self, states: Tensor, keys: Tensor, apart: Tensor) -> Tensor:
         """[..., outputs] What going back to an item changes: `keys` are its column's, `apart` columns back."""
-        return self.outcome((self.situation(states) + keys + self.distance(_features(apart))).relu()).float()
-
-
-def _features(apart: Tensor) -> Tensor:
-    """[..., NEAREST + 1]"""
-    apart = apart[..., None].clamp(min=0)
-    return torch.cat([(apart == torch.arange(NEAREST, device=apart.device)).float(), (apart + 1).float().log()], -1)
+        distance = self.distance(look_up(self.features, apart))
+        return self.outcome((self.situation(states) + keys + distance).relu()).float()

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from goalrec.data.vocabulary import Schema
 from goalrec.data.windows import GAP_BUCKETS, START, Window
+from goalrec.inference.scoring import MASKED
 from goalrec.models.default.config import BackboneConfig
 from goalrec.nn.attention import Block, Dropout, SwiGLU, as_bias, distances, visible
 from goalrec.nn.tables import look_up
@@ -24,6 +26,8 @@ class Encoded(NamedTuple):
     """[rows, columns, width] What the last block read."""
     latest: Tensor
     """[rows, queries, columns] Which columns hold the latest event on an item, as seen from each query."""
+    apart: Tensor
+    """[queries, columns] How far each column lies before each query."""
 
 
 class Encoder(nn.Module):
@@ -45,31 +49,35 @@ class Encoder(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, window: Window[Tensor], vectors: Tensor, known: Tensor, last_only: bool = False) -> Encoded:
-        """`vectors` [rows, columns, width] are those of the window's items, where they are `known`."""
-        allowed, apart = visible(window.positions), distances(window.positions)
-        real = window.items != START
-        same = ((window.items[:, :, None] == window.items[:, None, :]) & allowed).float()
-        described = self._describe(window, real, same, allowed)
+        """`vectors` [rows, columns, width] are those of the window's items, where they are `known`.
+
+        `last_only` is for requests, whose rows hold one window each.
+        """
+        apart, items = distances(window.positions), window.items[:, None]
+        allowed = (apart >= 0)[None] if last_only else visible(window.positions)
+        same = ((window.items[:, :, None] == items) & allowed).float()
+        described = self._describe(window, same, allowed)
         # The residual stream stays in the precision of the products, which saves converting it at every layer.
         x = self.dropout((vectors * (ITEM_SCALE * known[..., None])).to(described.dtype)) + described
-        mask = as_bias(allowed).to(x.dtype)
-        biases = look_up(self.by_distance.view(self.bias_shape), apart.clamp(min=0)).permute(2, 3, 0, 1).contiguous()
+        mask, context = None if last_only else as_bias(allowed).to(x.dtype), self.bias_shape[0]
+        biases = F.pad(self.by_distance.view(self.bias_shape), (0, 0, 0, 0, context, 0), value=MASKED)
         for place, block in enumerate(self.blocks):
-            memory, x = x, block(x, mask + biases[place].to(x.dtype), last_only and place == len(self.blocks) - 1)
-        # A column is superseded from the first later column that holds its item.
-        superseded = (same * (apart > 0)).cumsum(1) > 0
-        latest = allowed & ~superseded & real[:, None, :]
-        return Encoded(self.norm(x), memory, latest[:, -1:] if last_only else latest)
+            bias = look_up(biases[:, place], apart[None] + context).permute(0, 3, 1, 2).to(x.dtype)
+            bias = bias if mask is None else mask + bias.contiguous()
+            memory, x = x, block(x, bias, last_only and place == len(self.blocks) - 1)
+        # A column is the latest until its item comes up a second time.
+        latest = same.sum(1, keepdim=True) == 1 if last_only else (same.cumsum(1) == 1) & allowed
+        return Encoded(self.norm(x), memory, latest & (items > START), apart[-1:] if last_only else apart)
 
-    def _describe(self, window: Window[Tensor], real: Tensor, same: Tensor, allowed: Tensor) -> Tensor:
+    def _describe(self, window: Window[Tensor], same: Tensor, allowed: Tensor) -> Tensor:
         """[rows, columns, width] All that is known of each event besides its item."""
-        kinds, gaps = (window.events + 1) * real, window.gaps
+        kinds, gaps = torch.where(window.items == START, 0, window.events + 1), window.gaps
         if self.training and self.timed:
             gaps = gaps * (torch.rand(len(gaps), 1, device=gaps.device) >= UNTIMED_SHARE)
-        kind = (kinds[:, :, None] == torch.arange(self.n_events + 1, device=kinds.device)).float()
+        kind = look_up(torch.eye(self.n_events + 1, device=kinds.device), kinds)
         gap = look_up(torch.eye(GAP_BUCKETS, device=gaps.device), gaps)
-        on_this_item = (same @ kind[:, :, 1:]).float()
+        on_this_item, positions = (same @ kind[:, :, 1:]).float(), window.positions[:, :, None].float()
         repeated = (on_this_item.sum(2, keepdim=True) > 1).float()
-        repeat_rate = (allowed.float() @ repeated) / (window.positions[:, :, None] + 2)
-        counts = torch.cat([on_this_item.float(), window.positions[:, :, None].float()], 2)
-        return self.description(torch.cat([gap, kind, (counts + 1).log(), 3 * repeat_rate.float()], 2))
+        repeat_rate = (allowed.float() @ repeated) / (positions + 2)
+        counts = torch.cat([on_this_item, positions], 2)
+        return self.description(torch.cat([gap, kind, (counts + 1).log(), 3 * repeat_rate], 2))

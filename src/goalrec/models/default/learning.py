@@ -130,10 +130,10 @@ def predict(network: "Goalrec", batch: Batch[Tensor], guidance: Tensor) -> Predi
     choice, revisit = None, torch.zeros_like(base)
     if network.copying is not None:
         keys = network.copying.key(encoded.memory)
-        choice = network.copying(aimed, keys, encoded, window.positions)
+        choice = network.copying(aimed, keys, encoded)
         first = columns * torch.arange(len(column), device=states.device)[:, None]
         chosen_keys = look_up(keys.flatten(0, 1), first + column.clamp(min=0))
-        revisit = network.copying.outcomes(states, chosen_keys, places - 1 - column) * repeat[..., None]
+        revisit = network.copying.outcomes(states, chosen_keys, (places - 1 - column).clamp(min=0)) * repeat[..., None]
     outputs = network.rewards.outputs
     return Predicted(
         weights=batch.weights * (known | repeat) / len(batch.counted),
@@ -243,7 +243,7 @@ def blend_loss(network: "Goalrec", sampler: RivalSampler, n_targets: int, batch:
             logits = logits + MASKED * spent.columns[spent.groups]
         logits = F.pad(logits, (0, 1)).scatter(1, new.hidden % (len(rivals.codes) + 1), MASKED)
         chances = torch.cat([own[:, None], logits], 1).softmax(1)[:, 0]
-        codes, masses = (part.flatten(0, 1)[new.cells] for part in blend.votes(batch.window, items, network.neighbours))
+        codes, masses = blend.votes(batch.window, new.cells, items, network.neighbours)
         chances = (chances + (masses * (codes == new.codes[:, None])).sum(1)) / (1 + masses.sum(1))
     catalogue = -(chances.clamp(min=1e-12).log() * new.weights).sum()
     return (losses * predicted.weights).sum() + catalogue + blend.doubt() / n_targets

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 from goalrec.data.batches import TrainingSet
 from goalrec.data.vocabulary import Schema
 from goalrec.data.windows import Window
-from goalrec.inference.scoring import Factors, ItemTables, Query
-from goalrec.models.default.blend import Blend
+from goalrec.inference.scoring import Factors, ItemTables, Query, window_of
+from goalrec.models.default.blend import VOTERS, Blend, Votes
 from goalrec.models.default.config import GoalrecConfig, suggest_backbone
 from goalrec.models.default.copying import Copying
 from goalrec.models.default.encoder import Encoded, Encoder
@@ -18,7 +18,6 @@ from goalrec.models.default.items import Items
 from goalrec.models.default.learning import declare_stages
 from goalrec.models.default.rewards import Rewards, shrunk
 from goalrec.models.factored import FactoredNetwork
-from goalrec.nn.attention import distances
 from goalrec.nn.neighbours import Neighbours
 from goalrec.nn.stage import Stage
 from goalrec.nn.tables import look_up
@@ -50,7 +49,7 @@ class Goalrec(FactoredNetwork[GoalrecConfig]):
         # An outcome is the logit of each reward output, then of each type of the next event.
         self.outcome_sizes = [self.rewards.outputs, len(schema.event_names)]
         self.outcome = nn.Linear(config.width, sum(self.outcome_sizes))
-        self.copying = Copying(config.width, sum(self.outcome_sizes)) if config.copying else None
+        self.copying = Copying(config.width, sum(self.outcome_sizes), config.context) if config.copying else None
         self.goal_gain, self.goal_shift = (nn.Linear(len(schema.objectives) + 1, config.width, False) for _ in range(2))
         for parameter in (*self.outcome.parameters(), self.goal_gain.weight, self.goal_shift.weight):
             nn.init.zeros_(parameter)
@@ -68,7 +67,7 @@ class Goalrec(FactoredNetwork[GoalrecConfig]):
 
     def aimed(self, states: Tensor, goal: Tensor, guidance: Tensor) -> Tensor:
         """The states under MOGCSL's goal. They are linear in `guidance`, as classifier-free guidance is."""
-        logs = (goal / self.rewards.sizes[: goal.shape[-1]] + 1).log()
+        logs = (goal / self.rewards.sizes[: len(self.schema.objectives)] + 1).log()
         features = guidance * torch.cat([logs, torch.ones_like(logs[..., :1])], -1)
         gain, shift = self.goal_gain(features), self.goal_shift(features)
         return torch.addcmul(states + shift, gain, states)
@@ -93,45 +92,66 @@ class Goalrec(FactoredNetwork[GoalrecConfig]):
         hints = shrunk(self.rewards.hints.rows(codes), look_up(self.items.counts, codes) * known)
         return self.rewards.tastes(encoded, hints)
 
-    def factors(self, query: Query[Tensor], tables: ItemTables[Tensor]) -> Factors[Tensor]:
-        window, steer, blend = query.window, query.steer, self.blend
+    def factors(self, query: Query[Tensor] | Window[Tensor], tables: ItemTables[Tensor]) -> Factors[Tensor]:
+        window, blend = window_of(query), self.blend
         known, codes = self.items.known(window.items)
         encoded = self.encoder(window, tables.vectors[codes], known, last_only=True)
-        states = encoded.states[:, 0]
-        aimed = self.aimed(states, steer.goal, steer.guidance)
-        base, types = self.outcome(states).split(self.outcome_sizes, 1)
+        aimed = states = encoded.states
+        if isinstance(query, Query):
+            aimed = self.aimed(states, query.steer.goal[:, None], query.steer.guidance[:, None])
+        base, types = self.outcome(states).split(self.outcome_sizes, 2)
+        own = revisits = None
+        if self.copying is None:
+            opening = torch.zeros_like(states[:, 0, :1])
+        else:
+            keys = self.copying.key(encoded.memory)
+            chances = blend.choice(self.copying(aimed, keys, encoded), encoded.latest).log_chances()[:, 0]
+            revisits, own_types = self.copying.outcomes(states, keys, encoded.apart).split(self.outcome_sizes, 2)
+            slots = chances + blend.emphasised(torch.cat([types + own_types, types], 1))
+            own, opening = slots[:, :-1], slots[:, -1:]
+        voted, votes = self._votes(encoded, known, codes, tables)
+        offset = opening - (1 + votes.sum(1, keepdim=True)).log()
+        plain = Factors(blend.sharpness * aimed[:, 0], voted, votes, offset, own=own)
+        return self._steered(plain, query, encoded, base, revisits, tables) if isinstance(query, Query) else plain
+
+    def _votes(self, encoded: Encoded, known: Tensor, codes: Tensor, tables: ItemTables[Tensor]) -> Votes:
+        assert tables.neighbours is not None and tables.ballots is not None
+        voters = codes[:, -VOTERS:]
+        shares = self.blend.fading()[:, None][encoded.apart[:, -VOTERS:]] * known[..., None].float()[:, -VOTERS:]
+        return Votes(tables.neighbours[voters].flatten(1), (tables.ballots[voters] * shares).flatten(1))
+
+    def _steered(
+        self,
+        plain: Factors[Tensor],
+        query: Query[Tensor],
+        encoded: Encoded,
+        base: Tensor,
+        revisits: Tensor | None,
+        tables: ItemTables[Tensor],
+    ) -> Factors[Tensor]:
+        """`plain` with the reward estimates and what they add to scores. `base` and `revisits` are the raw terms."""
+        window, steer, blend, own = query.window, query.steer, self.blend, plain.own
         weights = torch.cat([steer.weights, REST_WEIGHT * steer.weights], 1)
         # [rows, outputs, traits] An item's calibrated effect on each log reward is linear in its row of `traits`.
         slopes = blend.slopes(self.tastes(window, encoded)[:, 0], self.rewards.mix.weight)
         is_known, asked = self.items.known(query.asked)
         effects = (tables.traits[asked][..., :-1] * is_known[..., None]) @ slopes.transpose(1, 2)
-        own, opening = None, torch.zeros_like(states[:, :1])
-        if self.copying is not None:
-            keys = self.copying.key(encoded.memory)
-            choice = blend.choice(self.copying(aimed[:, None], keys, encoded, window.positions), encoded.latest)
-            chances = choice.log_chances()[:, 0]
-            outcomes = self.copying.outcomes(encoded.states, keys, distances(window.positions)[-1])
-            revisits, own_types = outcomes.split(self.outcome_sizes, 2)
+        if own is not None and revisits is not None:
             revisits = blend.revisit_slope * revisits
             # The state's own term of a log reward is the same for every item, so it is left out of the steering.
-            own = (
-                chances[:, :-1] + blend.emphasised(types[:, None] + own_types) + (revisits @ weights[..., None])[..., 0]
-            )
-            opening = chances[:, -1:] + blend.emphasised(types)[:, None]
+            own = own + (revisits @ weights[..., None])[..., 0]
             revisited = ((query.asked[:, :, None] == window.items[:, None]) & encoded.latest).float()
             effects = effects * (1 - revisited.sum(2, keepdim=True)) + revisited @ revisits
-        estimates = self.rewards.expected(blend.base(base)[:, None] + effects)[:, :, : steer.weights.shape[1]]
+        estimates = self.rewards.expected(blend.base(base) + effects)[:, :, : len(self.schema.objectives)]
         taste = torch.cat([(weights[:, None] @ slopes)[:, 0], -self.exposure_discount(steer.weights)], 1)
-        voted, votes = (part[:, 0] for part in blend.votes(window, self.items, self.neighbours, last_only=True))
-        offset = opening - (1 + votes.sum(1, keepdim=True)).log()
-        return Factors(blend.sharpness * aimed, voted, votes, offset, taste, own, estimates)
+        return plain._replace(taste=taste, own=own, estimates=estimates)
 
     def exposure_discount(self, weights: Tensor) -> Tensor:
         """[rows, 1] How much of an item's exposure to take off its score, growing with the weight on rarer objectives.
 
         A popular item is often next because it is often shown, which says little of what showing it would earn.
         """
-        rates = (self.rewards.means / self.rewards.sizes)[: weights.shape[1]]
+        rates = (self.rewards.means / self.rewards.sizes)[: len(self.schema.objectives)]
         rarer = (rates < RARER * rates.max()).float()
         return (weights.clamp(min=0) * rarer).sum(1, keepdim=True).square().clamp(max=LARGEST_DISCOUNT)
 
@@ -149,5 +169,7 @@ class Goalrec(FactoredNetwork[GoalrecConfig]):
                 codes = torch.arange(self.schema.n_items, device=self.items.counts.device)
                 vectors = torch.cat([self.items(part) for part in codes.split(ITEMS_AT_ONCE)])
                 traits = torch.cat([self.full_traits(codes, vectors), self.items.exposure()[:, None]], 1)
-                self._tables = ItemTables(vectors, self.blend.popularity * self.items.prior(codes), traits)
+                prior, near = self.blend.popularity * self.items.prior(codes), self.neighbours
+                ballots = self.blend.ballots(self.items.counts, near.together)
+                self._tables = ItemTables(vectors, prior, traits, near.codes, ballots)
         return self._tables
