@@ -52,7 +52,7 @@ class Copying(nn.Module):
         else:
             recency = (by_distance.transpose(0, 1) @ features.transpose(1, 2)).transpose(0, 1)
         logits = ((query * KEY_WIDTH**-0.5) @ keys.transpose(1, 2) + recency).float()
-        return Choice(torch.where(encoded.latest, logits - features[:, :, -1], MASKED), catalogue.float())
+        return Choice(logits + torch.where(encoded.latest, -features[:, :, -1], MASKED), catalogue.float())
 
     def outcomes(self, states: Tensor, keys: Tensor, apart: Tensor) -> Tensor:
         """[..., outputs] What going back to an item changes: `keys` are its column's, `apart` columns back."""

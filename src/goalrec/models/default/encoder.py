@@ -58,7 +58,7 @@ class Encoder(nn.Module):
         same = ((window.items[:, :, None] == items) & allowed).float()
         described = self._describe(window, same, allowed)
         # The residual stream stays in the precision of the products, which saves converting it at every layer.
-        x = self.dropout((vectors * (ITEM_SCALE * known[..., None])).to(described.dtype)) + described
+        x = self.dropout(vectors.to(described.dtype) * (ITEM_SCALE * known[..., None]).to(described.dtype)) + described
         mask, context = None if last_only else as_bias(allowed).to(x.dtype), self.bias_shape[0]
         biases = F.pad(self.by_distance.view(self.bias_shape), (0, 0, 0, 0, context, 0), value=MASKED)
         for place, block in enumerate(self.blocks):

@@ -63,6 +63,11 @@ class Items(nn.Module):
             mean = (self.described.rows(attributes) * shares[..., None]).sum(-2)
         return vectors * trusted[..., None] + mean
 
+    def several(self, *codes: Tensor) -> list[Tensor]:
+        """The vectors of each array of codes. One look-up has one gradient, where several would have to be joined."""
+        parts = self(torch.cat([part.flatten() for part in codes])).split([part.numel() for part in codes])
+        return [vectors.view(*part.shape, -1) for vectors, part in zip(parts, codes, strict=True)]
+
     def exposure(self) -> Tensor:
         """[n_items] Log popularity against that of a typical event's item. Below the median item it is nearly flat,
         so that discounting it does not lift rare items."""

@@ -116,11 +116,14 @@ class Predicted(NamedTuple):
     type_logits: Tensor
 
 
-def predict(network: "Goalrec", batch: Batch[Tensor], guidance: Tensor) -> Predicted:
-    window = batch.window
-    encoded = network.encode(window)
-    states, columns = encoded.states, window.items.shape[1]
-    aimed = network.aimed(states, batch.labels["goal"], guidance)
+def predict(network: "Goalrec", batch: Batch[Tensor], encoded: Encoded, guided: int = 0) -> Predicted:
+    """The first `guided` rows are given their goals."""
+    window, columns = batch.window, batch.targets.shape[1]
+    aimed = states = encoded.states
+    if guided:
+        first, rest = states.split([guided, len(states) - guided])
+        goal, closed = batch.labels["goal"][:guided], batch.labels["closed"][:guided, :, None]
+        aimed = torch.cat([network.aimed(first, goal, closed), rest])
     known = network.items.known(batch.targets)[0]
     matches = (batch.targets[:, :, None] == window.items[:, None]) & encoded.latest
     places = torch.arange(1, columns + 1, device=states.device, dtype=torch.int16)
@@ -187,10 +190,11 @@ def _spent(batch: Batch[Tensor], new: NewTargets, rivals: Rivals) -> Spent | Non
 
 
 def network_loss(network: "Goalrec", sampler: RivalSampler, batch: Batch[Tensor]) -> Tensor:
-    closed, items = batch.labels["closed"], network.items
-    guidance = closed & (torch.rand(len(closed), 1, device=closed.device) < GOAL_SHARE)
-    predicted, rivals = predict(network, batch, guidance[..., None]), sampler()
-    vectors = items(batch.targets)
+    items, rivals = network.items, sampler()
+    known, codes = items.known(batch.window.items)
+    read, vectors, rival_vectors = items.several(codes, batch.targets, rivals.codes)
+    guided = int(GOAL_SHARE * len(codes) + torch.rand(()))  # Rows come in random order.
+    predicted = predict(network, batch, network.encoder(batch.window, read, known), guided)
     losses = REWARD_WEIGHT * _reward_losses(network, batch, predicted, vectors)
     if predicted.choice is not None:
         losses = losses + _surprise(predicted.choice.log_chances(), predicted.slot)
@@ -199,16 +203,15 @@ def network_loss(network: "Goalrec", sampler: RivalSampler, batch: Batch[Tensor]
     own = (new.queries * look_up(vectors.flatten(0, 1), new.cells)).sum(1) + items.prior(new.codes)
     bias = items.prior(rivals.codes) + rivals.offsets
     catalogue = contrast_loss(
-        new.queries, own, items(rivals.codes), bias, new.hidden, new.weights, _spent(batch, new, rivals)
+        new.queries, own, rival_vectors, bias, new.hidden, new.weights, _spent(batch, new, rivals)
     )
     return (losses * predicted.weights).sum() + catalogue
 
 
 def reward_loss(network: "Goalrec", batch: Batch[Tensor]) -> Tensor:
-    closed = batch.labels["closed"]
     network.eval()
     with torch.no_grad():
-        predicted = predict(network, batch, torch.zeros_like(closed)[..., None])
+        predicted = predict(network, batch, network.encode(batch.window))
         vectors = network.items(network.items.known(batch.targets)[1])
     return (predicted.weights * _reward_losses(network, batch, predicted, vectors)).sum()
 
@@ -223,7 +226,7 @@ def blend_loss(network: "Goalrec", sampler: RivalSampler, n_targets: int, batch:
     blend, items, closed = network.blend, network.items, batch.labels["closed"]
     network.eval()
     with torch.no_grad():
-        predicted, rivals = predict(network, batch, torch.zeros_like(closed)[..., None]), sampler()
+        predicted, rivals = predict(network, batch, network.encode(batch.window)), sampler()
         new = new_targets(network, batch, predicted, rivals)
         vectors, rival_vectors = items(new.codes).float(), items(rivals.codes).float()
         tastes = network.tastes(batch.window, predicted.encoded)
