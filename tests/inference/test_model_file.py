@@ -9,9 +9,11 @@ import pytest
 
 import goalrec
 from goalrec import GoalrecError
+from goalrec.inference.model_file import FORMAT_VERSION
 from tests.planted import aisle_log
 
 STORED = Path(__file__).parent / "stored"
+FORMATS = [f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
 
 
 def rewritten(source, target, change):
@@ -21,7 +23,7 @@ def rewritten(source, target, change):
     return target
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
+@pytest.mark.parametrize("name", FORMATS)
 def test_a_stored_file_still_gives_its_recommendations(name):
     model = goalrec.load(STORED / f"{name}.goalrec")
     for case in json.loads((STORED / f"{name}.json").read_text()):
@@ -30,7 +32,7 @@ def test_a_stored_file_still_gives_its_recommendations(name):
         assert [one.score for one in found] == pytest.approx(case["scores"], abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
+@pytest.mark.parametrize("name", FORMATS)
 def test_a_stored_file_can_still_be_updated(name):
     later = aisle_log(sessions=60, seed=3, start=1_800_000_000)
     updated = goalrec.update(goalrec.load(STORED / f"{name}.goalrec"), later).model

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple
 
 import numpy as np
 
@@ -66,6 +66,33 @@ class Batch(NamedTuple, Generic[Array]):
     """[rows, columns, ...] Each per-event array that was asked for, at the target's event."""
 
 
+class Layout(NamedTuple):
+    """A batch before anything is read from the log. All but `counted` and `labels` are [rows, columns]."""
+
+    predicted: Any
+    """The index of the event that each column predicts."""
+    real: Any
+    """0 in padding, and otherwise 1."""
+    steps: Any
+    positions: Any
+    weights: Any
+    counted: Any
+    labels: dict[str, Any]
+
+
+class Columns(NamedTuple):
+    """What batches are filled from. As tensors on a GPU, they fill layouts of tensors there."""
+
+    events: Events
+    labels: dict[str, Any]
+
+    def fill(self, layout: Layout) -> Batch[Any]:
+        predicted = layout.predicted
+        window = self.events.window(predicted, layout.steps, layout.positions)
+        labels = {name: column[predicted] for name, column in self.labels.items()} | layout.labels
+        return Batch(window, self.events.items[predicted] * layout.real, layout.weights, layout.counted, labels)
+
+
 class Cuts(NamedTuple):
     starts: np.ndarray
     """[windows] The event that a window's first column predicts."""
@@ -97,7 +124,14 @@ class Batches:
         cuts = self._cut(np.random.default_rng(0))
         return max(1, round(int(np.where(cuts.last_only, 1, cuts.lengths).sum()) / self.size))
 
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.data.events, dict(self.labels))
+
     def __call__(self, rng: np.random.Generator) -> Iterator[Batch[np.ndarray]]:
+        return map(self.columns.fill, self.layouts(rng))
+
+    def layouts(self, rng: np.random.Generator) -> Iterator[Layout]:
         cuts = self._cut(rng)
         if self.cutting == "per-event":
             rows, columns = rng.permutation(len(cuts.starts)), np.zeros(len(cuts.starts), np.int64)
@@ -113,7 +147,7 @@ class Batches:
             shards = min(self.shard[1], int(places[-1]) + 1)  # No part may be empty.
             ours = places % shards == self.shard[0] % shards
             chosen, places = chosen[ours], places[ours] // shards
-            yield self._gather(Cuts(*(part[chosen] for part in cuts)), places, columns[chosen])
+            yield self._lay_out(Cuts(*(part[chosen] for part in cuts)), places, columns[chosen])
 
     def _cut(self, rng: np.random.Generator) -> Cuts:
         log, fresh = self.data.log, self.data.fresh
@@ -136,7 +170,7 @@ class Batches:
         keep[chance.argmax()] |= not keep.any()
         return Cuts(starts[keep], (stops - starts)[keep], last_only[keep])
 
-    def _gather(self, cuts: Cuts, rows: np.ndarray, columns: np.ndarray) -> Batch[np.ndarray]:
+    def _lay_out(self, cuts: Cuts, rows: np.ndarray, columns: np.ndarray) -> Layout:
         data, shape = self.data, (int(rows.max()) + 1, self.context)
         owners, cells = spans(rows * self.context + columns, cuts.lengths)
         places = cells % self.context - columns[owners]
@@ -145,24 +179,22 @@ class Batches:
         if data.fresh is not None and not data.replay:
             counts &= data.fresh[events]
 
-        def spread(values: np.ndarray, dtype: type = np.int64) -> np.ndarray:
+        def spread(values: np.ndarray | int, dtype: type = np.int64) -> np.ndarray:
             grid: np.ndarray = np.zeros(shape, dtype)
             grid.reshape(-1)[cells] = values
             return grid
 
-        predicted = spread(events)
-        window = data.events.window(predicted, spread(data.log.steps[events]), spread(places))
-        labels = {name: column.take(predicted, axis=0) for name, column in self.labels.items()}
+        labels = {}
         if self.look_back:
             reach = np.minimum(data.log.steps[cuts.starts], self.look_back)
             windows, earlier = spans(cuts.starts - reach, reach)
-            labels |= {
+            labels = {
                 "window": spread(owners),
                 "reach": reach,
                 "earlier": np.stack([windows, data.log.items[earlier]]),
             }
-        targets = spread(data.log.items[events])
-        return Batch(window, targets, spread(counts, np.float32), np.sort(cells[counts]), labels)
+        steps, weights = spread(data.log.steps[events]), spread(counts, np.float32)
+        return Layout(spread(events), spread(1), steps, spread(places), weights, np.sort(cells[counts]), labels)
 
 
 def pack(lengths: np.ndarray, width: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,6 @@
 """What a network reads: rows of consecutive events. Training and requests build them with the same code."""
 
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,13 +30,12 @@ class Window(NamedTuple, Generic[Array]):
     """The column's place in its window. Training packs several windows in a row, each counting from 0."""
 
 
-@dataclass(frozen=True, eq=False)
-class Events:
-    """[events] each: the columns from which windows are gathered."""
+class Events(NamedTuple):
+    """[events] each: the columns from which windows are gathered. They are arrays, or tensors on a GPU."""
 
-    items: np.ndarray
-    events: np.ndarray
-    gaps: np.ndarray
+    items: Any
+    events: Any
+    gaps: Any
 
     @classmethod
     def of(cls, log: Log, use_clock: bool = True) -> "Events":
@@ -45,15 +43,11 @@ class Events:
         gaps = gap_buckets(log.times, log.offsets[:-1]) if timed else np.zeros(len(log), np.int8)
         return cls(log.items, log.events, gaps)
 
-    def window(self, predicted: np.ndarray, steps: np.ndarray, positions: np.ndarray) -> Window[np.ndarray]:
+    def window(self, predicted: Any, steps: Any, positions: Any) -> Window[Any]:
         """The window whose columns predict the events at the indices `predicted`."""
-        opening = steps == 0
-        before = predicted - 1
-        items, events, gaps = [
-            column.take(before).astype(np.int64, copy=False) for column in (self.items, self.events, self.gaps)
-        ]
-        items[opening], events[opening], gaps[opening] = START, 0, 0
-        return Window(items, events, gaps, steps, positions)
+        before, begun = predicted - 1, (steps > 0) * 1  # A product with it is int64 in NumPy and torch alike.
+        items = (self.items[before] - START) * begun + START
+        return Window(items, self.events[before] * begun, self.gaps[before] * begun, steps, positions)
 
 
 def gap_buckets(times: np.ndarray, starts: np.ndarray) -> np.ndarray:

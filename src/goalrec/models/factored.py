@@ -14,7 +14,7 @@ class FactoredNetwork(Network[Config]):
         raise NotImplementedError
 
     def factors(self, query: Query[Tensor] | Window[Tensor], tables: ItemTables[Tensor]) -> Factors[Tensor]:
-        """A bare window asks for no steering and no estimates, which halves the work."""
+        """A bare window asks for no steering and no estimates, which saves a third of the work."""
         raise NotImplementedError
 
     def forward(self, query: Query[Tensor] | Window[Tensor]) -> Scores[Tensor]:

@@ -57,6 +57,8 @@ class Stage:
     """Validate as it goes and keep the best weights. Otherwise run all epochs, the learning rate falling to zero."""
     score: Callable[[], float] | None = None
     """What it stops early by, higher being better, if that is not how the network ranks validation events."""
+    averages: bool = False
+    """Whether to average its weights widely, and to end on that average rather than let the learning rate fall."""
     continues: bool = True
     """Whether it runs again when a trained model learns further events. Pretraining does not."""
     mixed_precision: bool = True
@@ -65,15 +67,16 @@ class Stage:
     after_epoch: Callable[[], None] | None = None
 
 
-def to_tensors(value: Any, device: torch.device) -> Any:
+def to_tensors(value: Any, device: torch.device, pinned: bool = True) -> Any:
     """`value` with its arrays, at any depth of tuples, lists and dicts, as tensors on `device`."""
     if isinstance(value, np.ndarray):
         tensor = torch.from_numpy(value)
         # Only a copy from pinned memory lets the CPU run ahead of a GPU.
-        return (tensor.pin_memory() if torch.device(device).type == "cuda" else tensor).to(device, non_blocking=True)
+        pinned = pinned and torch.device(device).type == "cuda"
+        return (tensor.pin_memory() if pinned else tensor).to(device, non_blocking=pinned)
     if isinstance(value, dict):
-        return {key: to_tensors(part, device) for key, part in value.items()}
+        return {key: to_tensors(part, device, pinned) for key, part in value.items()}
     if isinstance(value, tuple | list):
-        parts = [to_tensors(part, device) for part in value]
+        parts = [to_tensors(part, device, pinned) for part in value]
         return value._make(parts) if hasattr(value, "_make") else type(value)(parts)
     return value

@@ -1,10 +1,11 @@
 """Taking a trained network further: growing it for new items, training on, and packing it into a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from goalrec.data.batches import TrainingSet
 from goalrec.inference.model_file import Bundle
@@ -24,9 +25,13 @@ def grow(network: Network[Any], data: TrainingSet) -> Network[Any]:
     grown = kind(network.config.model_copy(update=kind.measure(data)), data.schema)
     state = grown.state_dict()
     for name, old in network.state_dict().items():
-        shared = tuple(slice(min(sizes)) for sizes in zip(old.shape, state[name].shape, strict=True))
-        state[name][shared] = old[shared]
+        _leading(state[name], old).copy_(_leading(old, state[name]))
     return grown
+
+
+def _leading(tensor: Tensor, other: Tensor) -> Tensor:
+    """The part of `tensor` that `other` has too."""
+    return tensor[tuple(map(slice, other.shape))]
 
 
 def train_on(
@@ -36,11 +41,16 @@ def train_on(
     label: str,
     pace: Callable[[Stage], tuple[int, float]],
     until: float,
+    saturated: Container[str] = (),
+    kept: float = 0.0,
 ) -> Network[Any]:
     """A grown copy of `network`, trained while the learning rate falls to zero.
 
     `pace` gives each continuing stage's steps and a factor on its learning rates. All of them end by the time that
     the share `until` of the time budget is spent.
+
+    In a `saturated` stage, which has had all the training it wanted, a falling rate would only memorise. If it
+    `averages`, it keeps its rate and ends on its average, in which its first weights have the share `kept`.
     """
     torch.manual_seed(trainer.settings.seed)
     grown = grow(network, data).to(trainer.device)
@@ -49,8 +59,13 @@ def train_on(
     for place, (stage, (steps, factor)) in enumerate(zip(stages, paces, strict=True)):
         seconds = trainer.seconds_for([length for length, _ in paces[place:]], until)
         rates = {name: factor * rate for name, rate in stage.schedule if name in RATES and rate}
-        paced = replace(stage, name=f"{stage.name}, {label}", schedule=stage.schedule.model_copy(update=rates))
+        schedule = stage.schedule.model_copy(update=rates)
+        averages = stage.averages and stage.name in saturated
+        paced = replace(stage, name=f"{stage.name}, {label}", schedule=schedule, averages=averages)
         trainer.run(grown, paced, steps=steps, seconds=seconds)
+        if averages:
+            for name, old in network.named_parameters():
+                _leading(grown.get_parameter(name).data, old).lerp_(old.data, kept)
         if trainer.interrupted:
             break
     return grown.eval()

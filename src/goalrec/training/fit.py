@@ -42,9 +42,9 @@ FIRST_PHASE_TIME = 0.65
 UNHURRIED = 120.0
 """Seconds. Under a shorter time budget, fewer targets are ranked."""
 SMALL_LOG = 400_000
-THOROUGH, BRIEF = (1.0, 1.0), (0.4, 0.5)
+THOROUGH, BRIEF = (1.0, 1.0, 0.0), (0.4, 0.5, 0.5)
 """The last phase of a small log and of a large one: its length as a share of the steps to the best validation score,
-and the share of the events learned before that each of its epochs revisits."""
+the share of the events learned before that each of its epochs revisits, and the validated weights' share in the end."""
 
 
 def fit(
@@ -202,14 +202,16 @@ class _Fitting:
         self, bundle: Bundle, network: Network[Any], log: Log, held: np.ndarray, steps: dict[str, int]
     ) -> tuple[Bundle, Network[Any]]:
         """Go on with the whole log. An interruption keeps the validated model."""
-        length, replay = THOROUGH if len(log) < SMALL_LOG else BRIEF
+        length, replay, share = THOROUGH if len(log) < SMALL_LOG else BRIEF
 
         def pace(stage: Stage) -> tuple[int, float]:
             best = steps.get(stage.name, 0)
             return max(math.ceil(length * best), min(len(stage.batches), best), 1), 1.0
 
         whole, data = study(log, self.name, self.discount, bundle.vocabulary)
-        grown = train_on(self.trainer, network, replace(data, fresh=held, replay=replay), "all events", pace, 0.95)
+        data = replace(data, fresh=held, replay=replay)
+        saturated = [record.name for record in self.trainer.records if record.stopped != "time"]
+        grown = train_on(self.trainer, network, data, "all events", pace, 0.95, saturated, share)
         if self.trainer.interrupted:
             return bundle, network
         kept = {name: getattr(bundle.manifest, name) for name in ("context", "dial", "validation", "calibration")}

@@ -1,7 +1,6 @@
-"""One stage's optimisers, and the running average of its weights."""
+"""One stage's optimisers."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -11,16 +10,11 @@ from goalrec.nn.stage import Stage
 from goalrec.nn.tables import RowAdagrad, Table
 from goalrec.training.muon import Muon
 
-AVERAGE_EVERY = 4
 MATRIX_DECAY = 0.01
 
 
 class Optimiser:
-    """AdamW, with Muon for the matrices of blocks where asked, and `RowAdagrad` for sparse tables.
-
-    The average of recent weights scores about as well as training would after its learning rate had fallen, so
-    validation can tell when to stop while the rate stays high.
-    """
+    """AdamW, with Muon for the matrices of blocks where asked, and `RowAdagrad` for sparse tables."""
 
     def __init__(self, network: nn.Module, stage: Stage) -> None:
         self.schedule = schedule = stage.schedule
@@ -44,7 +38,6 @@ class Optimiser:
             self._rates[muon] = schedule.matrix_rate
         if tables:
             self._rates[RowAdagrad(tables, schedule.table_rate)] = schedule.table_rate
-        self._average = [parameter.detach().clone() for parameter in self.dense]
 
     def step(self, rate_factor: float) -> None:
         if self.schedule.clip is not None:
@@ -55,27 +48,8 @@ class Optimiser:
             optimiser.step()
             optimiser.zero_grad()
 
-    @torch.no_grad()
-    def update_average(self, step: int) -> None:
-        """It spans about the latest eighth of the steps so far."""
-        if step % AVERAGE_EVERY == 0 or step < 8 * AVERAGE_EVERY:
-            torch._foreach_lerp_(self._average, self.dense, min(1.0, 8 * AVERAGE_EVERY / step))
-
-    @contextmanager
-    def averaged(self) -> Iterator[None]:
-        """The network holds the averaged weights inside this block."""
-        self._swap()
-        try:
-            yield
-        finally:
-            self._swap()
-
-    def _swap(self) -> None:
-        for parameter, average in zip(self.dense, self._average, strict=True):
-            parameter.data, average.data = average.data, parameter.data
-
     def state(self) -> dict[str, Tensor]:
-        tensors = {f"average.{place}": value for place, value in enumerate(self._average)}
+        tensors: dict[str, Tensor] = {}
         for optimiser in self._rates:
             for place, named in optimiser.state_dict()["state"].items():
                 tensors |= {f"{type(optimiser).__name__}.{place}.{name}": value for name, value in named.items()}
@@ -85,9 +59,7 @@ class Optimiser:
         states: dict[str, dict[int, dict[str, Tensor]]] = {}
         for key, value in tensors.items():
             kind, place, *name = key.split(".")
-            if kind == "average":
-                self._average[int(place)].copy_(value)
-            else:
+            if name:
                 states.setdefault(kind, {}).setdefault(int(place), {})[name[0]] = value
         for optimiser in self._rates:
             optimiser.load_state_dict(optimiser.state_dict() | {"state": states.get(type(optimiser).__name__, {})})

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,8 +15,10 @@ from torch import Tensor, nn
 
 from goalrec.errors import GoalrecError
 from goalrec.inference.runtime import usable_cores
-from goalrec.nn.stage import Stage, to_tensors
+from goalrec.nn.stage import Stage
+from goalrec.training.averaging import Average, final_width, usual_width, wide_width
 from goalrec.training.checkpoints import Checkpoints, State
+from goalrec.training.feeding import feed
 from goalrec.training.optimiser import Optimiser
 from goalrec.training.progress import ProgressBar
 from goalrec.training.settings import RunSettings
@@ -129,6 +132,12 @@ class _StageRun:
             self.optimiser.restore(saved[1]["optimiser"])
             self.best = saved[1]["best"]
         self.team.align(network)
+        self.average: Average | None = None
+        if validate or stage.averages:
+            wide = partial(wide_width, self.epoch_steps) if validate else final_width
+            width = wide if stage.averages else usual_width
+            self.average = Average(self.optimiser.dense, self.optimiser.sparse, self.record.steps, width)
+            self.average.restore(saved[1]["optimiser"] if saved else {})
         self.started = began - self.record.seconds
 
     def train(self) -> None:
@@ -141,17 +150,19 @@ class _StageRun:
             record.stopped = "interrupted"
         if self.best:
             self.network.load_state_dict(self.best)
+        elif self.average and self.record.stopped != "interrupted":
+            self.average.swap()
         self.network.zero_grad()
         self.network.eval()
 
     def batches(self) -> Iterator[Any]:
         """Every epoch has its own seed, so that a resumed run sees the batches that it would have seen."""
-        record, source = self.record, self.team.share(self.stage.batches)
+        record, source = self.record, feed(self.team.share(self.stage.batches), self.device)
         while True:
             rng = np.random.default_rng([self.settings.seed, self.number, record.epoch])
             for batch in itertools.islice(source(rng), record.steps_in_epoch, None):
                 record.steps_in_epoch += 1
-                yield to_tensors(batch, self.device)
+                yield batch
             if not record.steps_in_epoch:
                 raise GoalrecError(f"The stage {record.name!r} has nothing to learn from. Give more data.")
             record.epoch, record.steps_in_epoch = record.epoch + 1, 0
@@ -180,12 +191,12 @@ class _StageRun:
                 loss = stage.loss(batch)
             loss.backward()
             loss, spent = self.pool(loss.detach())
-            falling = 1.0 if self.validate else max(0.0, 1 - max(record.steps / self.limit, spent))
+            falling = 1.0 if self.average else max(0.0, 1 - max(record.steps / self.limit, spent))
             record.steps += 1
             done = max(record.steps / self.limit, spent)
             self.optimiser.step(min(record.steps / warm_up, 1.0) * falling)
-            if self.validate:
-                self.optimiser.update_average(record.steps)
+            if self.average:
+                self.average.update(record.steps, now=done >= 1 or taken == self.round_steps)
             if stage.after_step:
                 stage.after_step(batch)
             total += loss
@@ -209,8 +220,8 @@ class _StageRun:
     def conclude_round(self, loss: float, bar: ProgressBar) -> None:
         record, score = self.record, None
         self.team.align(self.network)
-        if self.validate:
-            with self.optimiser.averaged():
+        if self.validate and self.average:
+            with self.average.applied():
                 self.network.eval()
                 score = self.team.agree(self.validate())
                 if all(score > point.score for point in record.curve if point.score is not None):
@@ -225,7 +236,8 @@ class _StageRun:
             record.stopped = "converged"
         bar.describe(f"epoch {epoch:.1f}, loss {loss:.3f}" + ("" if score is None else f", validation {score:.4f}"))
         if self.checkpoints:
-            states = {"network": self.network.state_dict(), "optimiser": self.optimiser.state(), "best": self.best}
+            progress = self.optimiser.state() | (self.average.state() if self.average else {})
+            states = {"network": self.network.state_dict(), "optimiser": progress, "best": self.best}
             self.checkpoints.save(self.number, record.model_dump(), states)
 
     def converged(self) -> bool:

@@ -55,7 +55,7 @@ def declare_stages(network: "Goalrec", data: TrainingSet) -> list[Stage]:
     # A landing page says nothing of how it would suit a visitor who has a history, so it must earn no trust.
     tallied = first_visits & batches.labels["closed"] & (log.steps > 0)
     network.rewards.tally(log.items[tallied], batches.labels["earned"][tallied], log.influence[tallied])
-    stages = [Stage("network", others, batches, partial(network_loss, network, sampler), config)]
+    stages = [Stage("network", others, batches, partial(network_loss, network, sampler), config, averages=True)]
     if data.held_out is not None:
         held_out = _batches(network, data.held_out, BLEND_BATCH)
         if len(log.objectives) > 1:
