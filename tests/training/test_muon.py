@@ -1,11 +1,15 @@
+from functools import partial
+
+import pytest
 import torch
 
 from goalrec.training.muon import Muon
 
 
-def test_it_moves_matrices_as_the_muon_of_torch_does():
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_it_moves_matrices_as_the_muon_of_torch_does(dtype):
     moved = []
-    for kind in (Muon, torch.optim.Muon):
+    for kind in (partial(Muon, dtype=dtype), torch.optim.Muon):
         torch.manual_seed(0)
         matrices = [
             torch.nn.Parameter(torch.randn(shape) / 10) for shape in [(8, 16), (16, 8), (8, 24), (8, 16), (4, 4)]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from goalrec.data.windows import Window
+from goalrec.inference.ranking import Rankable
 from goalrec.inference.runtime import ExportedNetwork, Graph, GraphFiles, OnnxScorer, usable_cores
 from goalrec.inference.scoring import Factors, ItemTables, Query, Scores, window_of
 
@@ -17,6 +18,7 @@ DEPTH = 32
 SPARE = 14
 """How many more than k items are scored exactly, besides a tenth of k."""
 EXACT_RANKS = 100
+ROWS_PER_TASK = 384
 
 
 class IndexFiles(NamedTuple):
@@ -31,6 +33,7 @@ class Index:
     """A `Scorer` that can also find the best items without scoring them all exactly."""
 
     takes_windows = False
+    rows_at_once = ROWS_PER_TASK
 
     def __init__(self, n_items: int, threads: int) -> None:
         """The `threads` take whole chunks of a batch, since a single call is too short to be worth sharing out."""
@@ -46,9 +49,12 @@ class Index:
         raise NotImplementedError
 
     def __call__(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Scores[np.ndarray]:
-        return self.search(query).in_full()
+        return self._search(query).in_full()
 
-    def search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> "Search":
+    def search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Rankable:
+        return self._search(query)
+
+    def _search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> "Search":
         factors = self.factors(query)  # First, since it may open new tables.
         return self._search_type(factors, window_of(query).items, self.tables, self.scans)
 

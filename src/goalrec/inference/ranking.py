@@ -48,41 +48,57 @@ class Candidates:
             latest = np.unique(pair_keys(rows, codes), return_index=True)[1]
             rows, codes, own = rows[latest], codes[latest], scores.own[rows, columns][latest]
             known = codes < n_items
-            self.catalogue[rows[known], codes[known]] = own[known]
+            self._put(rows[known], codes[known], own[known])
             self._rows, self._codes, self._scores = rows[~known], codes[~known], own[~known]
 
     def remove(self, rows: np.ndarray, codes: np.ndarray) -> None:
         """Take one item from one row, for each pair."""
         known = codes < self.catalogue.shape[1]
-        self.catalogue[rows[known], codes[known]] = NEVER
+        self._put(rows[known], codes[known], np.array(NEVER))
         if len(self._rows):
             self._scores[np.isin(pair_keys(self._rows, self._codes), pair_keys(rows, codes))] = NEVER
 
     def remove_everywhere(self, banned: np.ndarray) -> None:
         """Take from every row the items where `banned` [n_items + unknown items] is true."""
-        n_items = self.catalogue.shape[1]
-        np.copyto(self.catalogue, NEVER, where=banned[:n_items])
+        self._blank(banned[: self.catalogue.shape[1]])
         self._scores[banned[self._codes]] = NEVER
 
     def ranks(self, targets: np.ndarray) -> np.ndarray:
         """[rows] The rank of each row's target from 1, behind all its ties; infinite if it is no candidate."""
         known = np.flatnonzero(targets < self.catalogue.shape[1])
         reached = np.full(len(targets), NEVER)
-        reached[known] = self.catalogue[known, targets[known]]
+        reached[known] = self._get(known, targets[known])
         copied = self._codes == targets[self._rows]
         reached[self._rows[copied]] = self._scores[copied]
-        ahead = np.bitwise_count(np.packbits(self.catalogue >= reached[:, None], axis=1)).sum(1, dtype=np.int64)
+        ahead = self._count_reaching(reached)
         ahead += np.bincount(self._rows[self._scores >= reached[self._rows]], minlength=len(targets))
         return np.where(reached > NEVER, ahead, np.inf)
 
     def top(self, k: int) -> Top:
         """The k best of each row. Equal scores stand in the order of their codes."""
-        rows, codes = _contenders(self.catalogue, k)
-        scores = self.catalogue[rows, codes]
+        rows, codes = self._contenders(k)
+        scores = self._get(rows, codes)
         if len(self._rows):
             rows, codes = np.concatenate([rows, self._rows]), np.concatenate([codes, self._codes])
             scores = np.concatenate([scores, self._scores])
         return _best_of(rows, codes, scores, len(self.catalogue), k)
+
+    # Only these touch the catalogue's scores, which a subclass keeps on a GPU.
+
+    def _get(self, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return self.catalogue[rows, codes]
+
+    def _put(self, rows: np.ndarray, codes: np.ndarray, scores: np.ndarray) -> None:
+        self.catalogue[rows, codes] = scores
+
+    def _blank(self, banned: np.ndarray) -> None:
+        np.copyto(self.catalogue, NEVER, where=banned)
+
+    def _count_reaching(self, floors: np.ndarray) -> np.ndarray:
+        return np.bitwise_count(np.packbits(self.catalogue >= floors[:, None], axis=1)).sum(1, dtype=np.int64)
+
+    def _contenders(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        return _contenders(self.catalogue, k)
 
 
 def _best_of(rows: np.ndarray, codes: np.ndarray, scores: np.ndarray, n_rows: int, k: int) -> Top:

@@ -16,7 +16,7 @@ from goalrec.data.windows import Window
 from goalrec.errors import GoalrecError, unknown_name
 from goalrec.inference.filters import AttributeIndex, Exclude, ItemIds, Where, excluded_events, id_set, listed
 from goalrec.inference.histories import Histories, History, HistoryParser
-from goalrec.inference.index import Index
+from goalrec.inference.index import ROWS_PER_TASK, Index
 from goalrec.inference.model_file import Bundle
 from goalrec.inference.ranking import Candidates, Rankable, Top, pair_keys
 from goalrec.inference.rules import RULES, Popular
@@ -27,7 +27,7 @@ from goalrec.inference.steering import Aim, choose_aim
 # A chunk's scores should stay in the processor's cache, and its attention in modest memory.
 SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
-FEWEST_ROWS, ROWS_PER_TASK = 16, 384
+FEWEST_ROWS = 16
 Found = TypeVar("Found", bound=Rankable, covariant=True)
 Seen = tuple[np.ndarray, np.ndarray]
 Filter = Callable[[np.ndarray, Rankable], Seen]
@@ -192,7 +192,7 @@ class Recommender:
             candidates = index.search(query) if index else Candidates(scorer(query), window.items)
             work(Chunk(rows, candidates, filtered(rows, candidates)))
 
-        most_rows = ROWS_PER_TASK if index else _rows_in_cache(n_scored)
+        most_rows = index.rows_at_once if index else _rows_in_cache(n_scored)
         if threads > 1 and len(histories) > ROWS_PER_TASK:
             in_threads(score, self._windows(histories, min(most_rows, ROWS_PER_TASK)), threads)
         else:
@@ -231,7 +231,7 @@ class Recommender:
         """[histories, items, objectives] The expected rewards of the items `codes`, if the model estimates any."""
         estimates = np.empty((*codes.shape, len(self.objectives)), np.float32)
         score, most_rows = (
-            (self.scorer.factors, ROWS_PER_TASK) if isinstance(self.scorer, Index) else (self.scorer, None)
+            (self.scorer.factors, self.scorer.rows_at_once) if isinstance(self.scorer, Index) else (self.scorer, None)
         )
         for rows, window in self._windows(histories, most_rows):
             if (found := score(_query(window, self._default_aim, codes[rows])).estimates) is None:

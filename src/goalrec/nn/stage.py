@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 
 class BatchSource(Protocol):
@@ -62,6 +63,9 @@ class Stage:
     continues: bool = True
     """Whether it runs again when a trained model learns further events. Pretraining does not."""
     mixed_precision: bool = True
+    replayable: bool = False
+    """Whether a GPU may record the loss once and replay it: it takes padded `Batches`, does the same operations for all
+    of one shape, draws only on the device, and reads no value back."""
     after_step: Callable[[Any], None] | None = None
     """Called with the batch once the parameters have moved."""
     after_epoch: Callable[[], None] | None = None
@@ -69,14 +73,16 @@ class Stage:
 
 def to_tensors(value: Any, device: torch.device, pinned: bool = True) -> Any:
     """`value` with its arrays, at any depth of tuples, lists and dicts, as tensors on `device`."""
-    if isinstance(value, np.ndarray):
-        tensor = torch.from_numpy(value)
-        # Only a copy from pinned memory lets the CPU run ahead of a GPU.
-        pinned = pinned and torch.device(device).type == "cuda"
+    # Only a copy from pinned memory lets the CPU run ahead of a GPU.
+    pinned = pinned and torch.device(device).type == "cuda"
+
+    def sent(array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(array)
         return (tensor.pin_memory() if pinned else tensor).to(device, non_blocking=pinned)
-    if isinstance(value, dict):
-        return {key: to_tensors(part, device, pinned) for key, part in value.items()}
-    if isinstance(value, tuple | list):
-        parts = [to_tensors(part, device, pinned) for part in value]
-        return value._make(parts) if hasattr(value, "_make") else type(value)(parts)
-    return value
+
+    return tree_map_only(np.ndarray, sent, value)
+
+
+def to_arrays(value: Any) -> Any:
+    """The reverse of `to_tensors`."""
+    return tree_map_only(Tensor, lambda tensor: tensor.contiguous().cpu().numpy(), value)

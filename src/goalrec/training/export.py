@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Self, TypeGuard
 
 import numpy as np
@@ -20,7 +20,8 @@ from goalrec.inference.scoring import Factors, ItemTables, Query, Scorer, Scores
 from goalrec.models import network_type
 from goalrec.models.base import Network
 from goalrec.models.factored import FactoredNetwork
-from goalrec.nn.stage import to_tensors
+from goalrec.nn.stage import to_arrays, to_tensors
+from goalrec.training.gpu_ranking import GpuIndex
 
 OPSET = 18
 LARGEST_UNINDEXED = 2**14
@@ -39,8 +40,7 @@ class TorchScorer:
 
     @torch.no_grad()
     def __call__(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Scores[np.ndarray]:
-        scores = self.network(to_tensors(query, self._device))
-        return Scores._make(_arrays(scores))
+        return to_arrays(self.network(to_tensors(query, self._device)))
 
     @torch.no_grad()
     def _reasons(self, query: Query[np.ndarray]) -> list[list[list[str] | None]]:
@@ -61,25 +61,19 @@ class TorchIndex(Index):
     def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:
         if (tables := self.network.tables()) is not self._source:
             self._source = tables
-            self.open(_index_files(tables))
-        return Factors._make(_arrays(self.network.factors(to_tensors(query, tables.prior.device), tables)))
+            self.open(index_files(to_arrays(tables)))
+        return to_arrays(self.network.factors(to_tensors(query, tables.prior.device), tables))
 
 
 def live_scorer(network: Network[Any]) -> Scorer:
     """The quickest scorer of a network that is still in training."""
+    if isinstance(network, FactoredNetwork) and network.device.type == "cuda":
+        return GpuIndex(network)
     return TorchIndex(network) if _is_indexed(network) and network.device.type == "cpu" else TorchScorer(network)
 
 
 def _is_indexed(network: Network[Any]) -> TypeGuard[FactoredNetwork[Any]]:
     return isinstance(network, FactoredNetwork) and network.schema.n_items > LARGEST_UNINDEXED
-
-
-def _index_files(tables: ItemTables[Tensor]) -> IndexFiles:
-    return index_files(ItemTables._make(_arrays(tables)))
-
-
-def _arrays(tensors: Iterable[Tensor | None]) -> Iterator[np.ndarray | None]:
-    return (part if part is None else part.contiguous().cpu().numpy() for part in tensors)
 
 
 def restore_network(bundle: Bundle) -> Network[Any]:
@@ -93,7 +87,8 @@ def restore_network(bundle: Bundle) -> Network[Any]:
 
 def export(network: Network[Any]) -> tuple[GraphFiles, IndexFiles | None, Scorer]:
     """The ONNX graphs of a network on the CPU, checked against it at several batch sizes and history lengths."""
-    context, index = network.config.context, _index_files(network.tables()) if _is_indexed(network) else None
+    context = network.config.context
+    index = index_files(to_arrays(network.tables())) if _is_indexed(network) else None
     # A factored graph is given the item tables as inputs, so that it holds no copy of them.
     tables = index.tables.named() if index else {}
 

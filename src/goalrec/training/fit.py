@@ -78,7 +78,7 @@ def fit(
         if config:
             raise GoalrecError(f"The model {model!r} has no settings, so leave out {next(iter(config))!r}.")
         return _fit_rule(model, log if refit else parts.train, parts.train, parts.reported)
-    with torch.random.fork_rng(devices=[]):  # The caller's own random stream is left as it was.
+    with settings.own_randomness():
         return _Fitting(model, dict(config or {}), settings).run(log if refit else None, parts)
 
 

@@ -16,7 +16,7 @@ MATRIX_DECAY = 0.01
 class Optimiser:
     """AdamW, with Muon for the matrices of blocks where asked, and `RowAdagrad` for sparse tables."""
 
-    def __init__(self, network: nn.Module, stage: Stage) -> None:
+    def __init__(self, network: nn.Module, stage: Stage, bfloat16: bool) -> None:
         self.schedule = schedule = stage.schedule
         chosen = dict.fromkeys(stage.parameters)
         tables = [m for m in network.modules() if isinstance(m, Table) and m.sparse and m.weight in chosen]
@@ -34,7 +34,8 @@ class Optimiser:
         adam = torch.optim.AdamW(groups, schedule.learning_rate, betas=(0.9, 0.98), fused=True)
         self._rates: dict[torch.optim.Optimizer, float] = {adam: schedule.learning_rate}
         if matrices and schedule.matrix_rate:
-            muon = Muon(list(matrices), schedule.matrix_rate, MATRIX_DECAY, momentum=0.9)
+            dtype = torch.bfloat16 if bfloat16 else torch.float32
+            muon = Muon(list(matrices), schedule.matrix_rate, MATRIX_DECAY, momentum=0.9, dtype=dtype)
             self._rates[muon] = schedule.matrix_rate
         if tables:
             self._rates[RowAdagrad(tables, schedule.table_rate)] = schedule.table_rate

@@ -39,7 +39,7 @@ def fit_policy(
         raise GoalrecError(f"A policy has no setting {name!r}. Its training lasts for `updates` gradient steps.")
     kind, settings = OFFLINE[model], _run_settings(run)
     chosen = parse_options(kind.config_type, config or {}, f"setting of {model}")
-    with torch.random.fork_rng(devices=[]):
+    with settings.own_randomness():
         torch.manual_seed(settings.seed)
         network = kind(chosen, Sizes.of(data))
     network.measure(data)
@@ -66,7 +66,7 @@ def _train(
     # By default float32: the products are too small for bfloat16 to repay its conversions.
     mixed = settings.precision == "bfloat16"
     stage = Stage(name, network.parameters(), batches, network.loss, schedule, stops_early=False, mixed_precision=mixed)
-    with torch.random.fork_rng(devices=[]):
+    with settings.own_randomness():
         trainer.run(network, stage, steps=epochs * len(batches), seconds=settings.max_time)
     network.cpu()
     return trainer.interrupted

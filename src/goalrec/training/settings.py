@@ -1,6 +1,7 @@
 """How a training run is carried out, whatever it trains."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal
 
@@ -31,6 +32,11 @@ class RunSettings(BaseModel):
             return torch.empty(0, device=name).device
         except (RuntimeError, AssertionError, ImportError):
             raise GoalrecError(f"The device {self.device!r} is not available here. Use auto or cpu.") from None
+
+    def own_randomness(self) -> AbstractContextManager[None]:
+        """A block that leaves the caller's random streams as they were, on the CPU and on this GPU."""
+        device = self.torch_device()
+        return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
 
     def uses_bfloat16(self) -> bool:
         """By default only where the hardware computes in it; emulating it is slower than float32."""

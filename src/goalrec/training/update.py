@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from goalrec.data.clock import parse_duration
 from goalrec.data.fingerprint import TOLERATED_OVERLAP, event_hashes, share_in_sketch
@@ -81,7 +80,7 @@ def update(model: Recommender, log: Log, *, retire_after: str | None = None, **r
     newest = split(log.select(fresh), "auto", COMPARED_SHARE, trainer.settings.seed).test
     held[fresh] = newest.in_source
     compared = reported_sample(model, hold(log, held, newest.protocol))
-    with torch.random.fork_rng(devices=[]):
+    with trainer.settings.own_randomness():
         interim, network = _learn(trainer, model, network, log.select(~held), fresh[~held], PASSES, 0.7)
         after = _report(interim, compared)
         updated = interim

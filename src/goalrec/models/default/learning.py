@@ -1,5 +1,6 @@
 """The default model's stages: the network and its reward head on training sessions, then the blend on held-out ones."""
 
+import math
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -55,7 +56,8 @@ def declare_stages(network: "Goalrec", data: TrainingSet) -> list[Stage]:
     # A landing page says nothing of how it would suit a visitor who has a history, so it must earn no trust.
     tallied = first_visits & batches.labels["closed"] & (log.steps > 0)
     network.rewards.tally(log.items[tallied], batches.labels["earned"][tallied], log.influence[tallied])
-    stages = [Stage("network", others, batches, partial(network_loss, network, sampler), config, averages=True)]
+    loss = partial(network_loss, network, sampler)
+    stages = [Stage("network", others, batches, loss, config, averages=True, replayable=True)]
     if data.held_out is not None:
         held_out = _batches(network, data.held_out, BLEND_BATCH)
         if len(log.objectives) > 1:
@@ -88,8 +90,8 @@ def _reward_stage(network: "Goalrec", batches: Batches, held_out: Batches) -> St
 
     limit = min(REWARD_STEPS / len(batches), network.config.epochs)
     schedule = network.config.model_copy(update={"epochs": limit, "patience": 3, "min_gain": 0.0005})
-    loss = partial(reward_loss, network)
-    return Stage("rewards", network.rewards.parameters(), batches, loss, schedule, score=score, continues=False)
+    parameters, loss = network.rewards.parameters(), partial(reward_loss, network)
+    return Stage("rewards", parameters, batches, loss, schedule, score=score, continues=False, replayable=True)
 
 
 def _batches(network: "Goalrec", data: TrainingSet, size: int) -> Batches:
@@ -116,14 +118,15 @@ class Predicted(NamedTuple):
     type_logits: Tensor
 
 
-def predict(network: "Goalrec", batch: Batch[Tensor], encoded: Encoded, guided: int = 0) -> Predicted:
-    """The first `guided` rows are given their goals."""
+def predict(network: "Goalrec", batch: Batch[Tensor], encoded: Encoded, goal_share: float = 0.0) -> Predicted:
+    """That share of the rows, on average, is given its goals."""
     window, columns = batch.window, batch.targets.shape[1]
     aimed = states = encoded.states
-    if guided:
+    if guided := math.ceil(goal_share * len(states)):  # Rows come in random order, so the first ones will do.
         first, rest = states.split([guided, len(states) - guided])
         goal, closed = batch.labels["goal"][:guided], batch.labels["closed"][:guided, :, None]
-        aimed = torch.cat([network.aimed(first, goal, closed), rest])
+        chosen = torch.rand(guided, 1, 1, device=states.device) < goal_share * len(states) / guided
+        aimed = torch.cat([network.aimed(first, goal, closed & chosen), rest])
     known = network.items.known(batch.targets)[0]
     matches = (batch.targets[:, :, None] == window.items[:, None]) & encoded.latest
     places = torch.arange(1, columns + 1, device=states.device, dtype=torch.int16)
@@ -139,7 +142,7 @@ def predict(network: "Goalrec", batch: Batch[Tensor], encoded: Encoded, guided: 
         revisit = network.copying.outcomes(states, chosen_keys, (places - 1 - column).clamp(min=0)) * repeat[..., None]
     outputs = network.rewards.outputs
     return Predicted(
-        weights=batch.weights * (known | repeat) / len(batch.counted),
+        weights=batch.weights * (known | repeat) / batch.weights.sum(),
         repeat=repeat,
         aimed=aimed,
         encoded=encoded,
@@ -185,7 +188,7 @@ def _spent(batch: Batch[Tensor], new: NewTargets, rivals: Rivals) -> Spent | Non
         return None
     (windows, items), groups = batch.labels["earlier"], batch.labels["window"]
     columns = groups.new_zeros((len(batch.labels["reach"]), len(rivals.codes) + 1), dtype=torch.bool)
-    columns[windows, rivals.columns(items)] = True
+    columns[windows, rivals.columns(items)] = columns.new_ones(())  # A plain True would make a GPU wait for its copy.
     return Spent(groups.flatten()[new.cells], columns[:, :-1])
 
 
@@ -193,8 +196,7 @@ def network_loss(network: "Goalrec", sampler: RivalSampler, batch: Batch[Tensor]
     items, rivals = network.items, sampler()
     known, codes = items.known(batch.window.items)
     read, vectors, rival_vectors = items.several(codes, batch.targets, rivals.codes)
-    guided = int(GOAL_SHARE * len(codes) + torch.rand(()))  # Rows come in random order.
-    predicted = predict(network, batch, network.encoder(batch.window, read, known), guided)
+    predicted = predict(network, batch, network.encoder(batch.window, read, known), GOAL_SHARE)
     losses = REWARD_WEIGHT * _reward_losses(network, batch, predicted, vectors)
     if predicted.choice is not None:
         losses = losses + _surprise(predicted.choice.log_chances(), predicted.slot)
