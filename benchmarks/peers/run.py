@@ -25,6 +25,7 @@ import summary
 import goalrec
 from goalrec.envs.shop import Shop
 from goalrec.inference.runtime import usable_cores
+from goalrec.training.settings import RunSettings
 
 HERE = Path(__file__).parent
 PEERS = tomllib.loads((HERE / "settings.toml").read_text())
@@ -113,6 +114,8 @@ def main() -> None:
 
     def entries(contest: str, own: list[dict]) -> list[tuple[str, dict]]:
         peers = [(name, settings) for name in bench.peers for settings in PEERS[name][contest]]
+        if not RunSettings(device="cpu").uses_bfloat16():  # Emulating it would hold a peer back.
+            peers = [(name, settings | {"bfloat16": False}) for name, settings in peers]
         return [(name, settings) for name in ours for settings in own] + peers
 
     if not arguments.no_speed:

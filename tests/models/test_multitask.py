@@ -17,8 +17,8 @@ from goalrec.models import multitask, network_type
 from goalrec.models.multitask.encoder import States, at_targets
 from goalrec.models.multitask.mogcsl_c import pareto
 from goalrec.models.multitask.sqn import Turn
+from goalrec.nn.stage import to_tensors
 from goalrec.training.knowledge import study
-from goalrec.training.trainer import to_tensors
 from tests.planted import aisle_log, log_of
 
 DATA = study(aisle_log(sessions=30), "mogcsl")[1]
