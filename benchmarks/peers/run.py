@@ -16,6 +16,8 @@ import sys
 import tomllib
 import venv
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +34,7 @@ PEERS = tomllib.loads((HERE / "settings.toml").read_text())
 QUALITY_SECONDS, SPEED_ROUNDS = 60, 3
 LONGEST_RACE, PATIENCE = 400, 16
 """A peer's race ends after so many seconds, or so many times goalrec's."""
-BUDGETS = (6, 8, 10, 12, 16, 24, 48)
+BUDGETS = (6, 8, 10, 12, 16, 20, 24, 32, 48)
 """goalrec's `max_time` in the race."""
 
 
@@ -57,12 +59,11 @@ def session_events(path: Path) -> pd.DataFrame:
 class Bench:
     def __init__(self, folder: Path, libraries: list[str]) -> None:
         self.folder, self.peers = folder, [name for name in PEERS if name in libraries]
-        self.jobs: list[dict] = []
         folder.mkdir(parents=True, exist_ok=True)
+        self.pythons = {"goalrec": Path(sys.executable)} | {name: self.installed(name) for name in self.peers}
 
-    def python(self, library: str) -> Path:
-        if library == "goalrec":
-            return Path(sys.executable)
+    def installed(self, library: str) -> Path:
+        """The Python of the peer's own environment."""
         home = self.folder / "environments" / library
         if not (home / "installed").exists():
             torch = next(line for line in (HERE.parents[1] / "requirements.lock").open() if line.startswith("torch=="))
@@ -94,10 +95,9 @@ class Bench:
             job = {"library": library, "title": title, "contest": contest, "data": data, "settings": settings}
             path.write_text(json.dumps(job | {"threads": threads} | limits))
             print(path.name, settings, file=sys.stderr)
-            command = [self.python(library), "-W", "ignore", HERE / "contests.py", path]
+            command = [self.pythons[library], "-W", "ignore", HERE / "contests.py", path]
             subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": str(threads)}, stdout=sys.stderr)
-        self.jobs.append(json.loads(path.read_text()))
-        return self.jobs[-1]
+        return json.loads(path.read_text())
 
 
 def main() -> None:
@@ -111,6 +111,7 @@ def main() -> None:
     arguments = parser.parse_args()
     libraries, threads = arguments.libraries.split(","), usable_cores()
     bench, ours = Bench(arguments.folder, libraries), ["goalrec"] * ("goalrec" in libraries)
+    jobs: list[dict] = []
 
     def entries(contest: str, own: list[dict]) -> list[tuple[str, dict]]:
         peers = [(name, settings) for name in bench.peers for settings in PEERS[name][contest]]
@@ -121,19 +122,23 @@ def main() -> None:
     if not arguments.no_speed:
         data = bench.data("shop", shop_events)
         for again, (library, settings) in itertools.product(range(SPEED_ROUNDS), entries("speed", [{}])):
-            bench.run(library, "speed", data, settings, threads, again)
+            jobs.append(bench.run(library, "speed", data, settings, threads, again))
     if arguments.movielens:
         data, longest = bench.data("movielens", lambda: rating_events(arguments.movielens)), LONGEST_RACE
         for library, settings in entries("race", [{"max_time": budget} for budget in BUDGETS]):
             limits = {"seconds": longest, "goal": summary.GOAL, "first_check": 20, "check_every": 1.25}
-            job = bench.run(library, "race", data, settings, threads, **limits)
+            jobs.append(bench.run(library, "race", data, settings, threads, **limits))
             # A run that is slower than another peer's cannot be the fastest.
-            longest = min(longest, summary.time_to_goal([job]) * (PATIENCE if library == "goalrec" else 1))
-    for path in arguments.logs:
-        data = bench.data(path.stem, lambda path=path: session_events(path))
-        for library, settings in entries("quality", [{}]):
-            bench.run(library, "quality", data, settings, 1, seconds=QUALITY_SECONDS, first_check=7.5, check_every=2)
-    summary.write(bench.jobs, HERE.parents[1] / "docs" if arguments.publish else None, arguments.folder)
+            longest = min(longest, summary.time_to_goal(jobs[-1:]) * (PATIENCE if library == "goalrec" else 1))
+    limits = {"seconds": QUALITY_SECONDS, "first_check": 7.5, "check_every": 2}
+    with ThreadPoolExecutor(threads) as pool:  # Each run has one thread, and a peer's clock counts only its own time.
+        runs = [
+            pool.submit(bench.run, library, "quality", data, settings, 1, **limits)
+            for data in [bench.data(path.stem, partial(session_events, path)) for path in arguments.logs]
+            for library, settings in entries("quality", [{}])
+        ]
+    jobs += [run.result() for run in runs]
+    summary.write(jobs, HERE.parents[1] / "docs" if arguments.publish else None, arguments.folder)
 
 
 if __name__ == "__main__":

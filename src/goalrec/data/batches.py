@@ -38,7 +38,7 @@ class TrainingSet:
     head_start: np.ndarray | None = None
     """[n_items] In an update: how many events each fresh one on an item counts as."""
     core_seconds: float | None = None
-    """The time budget on a CPU, times its cores, if that may shape the network."""
+    """The time budget on a CPU, times its cores and their speed, if that may shape the network."""
 
     @cached_property
     def events(self) -> Events:

@@ -41,6 +41,8 @@ FIRST_PHASE_TIME = 0.65
 """The share of a time budget for all that comes before the last phase."""
 UNHURRIED = 120.0
 """Seconds. Under a shorter time budget, fewer targets are ranked."""
+FLOAT32_SPEED = 0.5
+"""Of a core that trains in bfloat16."""
 SMALL_LOG = 400_000
 THOROUGH, BRIEF = (1.0, 1.0, 0.0), (0.4, 0.5, 0.5)
 """The last phase of a small log and of a large one: its length as a share of the steps to the best validation score,
@@ -184,7 +186,7 @@ class _Fitting:
         settings = self.settings
         if settings.max_time is None or settings.checkpoint or launched() or settings.torch_device().type != "cpu":
             return None
-        return settings.max_time * usable_cores()
+        return settings.max_time * usable_cores() * (1.0 if settings.uses_bfloat16() else FLOAT32_SPEED)
 
     def train(self, network: Network[Any], data: TrainingSet, validate: Validate, until: float) -> dict[str, int]:
         """Run every stage, and return the steps that each took to its best weights."""
