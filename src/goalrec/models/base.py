@@ -36,7 +36,8 @@ class Network(nn.Module, Generic[Config]):
     steering: ClassVar[Steering] = "none"
     exportable: ClassVar[bool] = True
     """Whether tracing `forward` gives an ONNX graph for any number of rows and columns."""
-
+    picks_goals: ClassVar[bool] = False
+    """Whether it picks the best of several goals for a row without guidance."""
     updatable: ClassVar[bool] = True
     """Whether it can go on from a log that holds only newer events."""
     knobs: ClassVar[Mapping[str, Sequence[float]]] = {}

@@ -170,7 +170,9 @@ def random_query(network: Network[Any], rows: int, columns: int) -> Query[np.nda
     items[:, 0] = START
     events, gaps = rng.integers(len(schema.event_names), size=shape), rng.integers(GAP_BUCKETS, size=shape)
     goal, weights = rng.random((2, rows, len(schema.objectives)), np.float32)
-    steer = Steer(goal, rng.integers(2, size=(rows, 1)).astype(np.float32), weights / weights.sum(1, keepdims=True))
+    # Between two goals that nearly tie, rounding decides, and a sound graph may pick the other one.
+    guided = rng.integers(2, size=(rows, 1)) | network.picks_goals
+    steer = Steer(goal, guided.astype(np.float32), weights / weights.sum(1, keepdims=True))
     return Query(Window(items, events, gaps, positions, positions), steer, rng.choice(pool, (rows, rows + 1)))
 
 

@@ -56,6 +56,7 @@ class MogcslC(Mogcsl[MogcslCConfig]):
     """
 
     config_type = MogcslCConfig
+    picks_goals = True
     draws: Tensor
     centre: Tensor
     scale: Tensor
