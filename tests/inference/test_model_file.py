@@ -29,7 +29,8 @@ def test_a_stored_file_still_gives_its_recommendations(name):
     for case in json.loads((STORED / f"{name}.json").read_text()):
         found = model.recommend(**case["request"])
         assert [one.item for one in found] == case["items"]
-        assert [one.score for one in found] == pytest.approx(case["scores"], abs=1e-3)
+        slack = 5e-3 if model.bundle.index else 1e-3  # A search only estimates the softmax's denominator.
+        assert [one.score for one in found] == pytest.approx(case["scores"], abs=slack)
 
 
 @pytest.mark.parametrize("name", FORMATS)

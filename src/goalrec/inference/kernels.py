@@ -13,6 +13,8 @@ from goalrec.inference.ranking import NEVER
 BLANK = -(2**30)
 """The rough score of an item that is out of the running. `BLANK - 1 - column` marks one of the window."""
 LOG2_E = math.log2(math.e)
+BITS_OF_ONE = (127 - 0.0575) * 2**23
+"""Those of the float 1, less what makes `_exp_sum` right on average."""
 LARGE_SHARE = 0.04
 Scan = tuple[np.ndarray, np.ndarray]
 """Rough scores [rows, columns] in int32, and their unit [rows, 1]."""
@@ -134,14 +136,15 @@ def _place(item: int, held: np.ndarray, n_items: int, marks: np.ndarray) -> int:
 def _normaliser(logits: np.ndarray, unit: float, maxima: np.ndarray, state: np.ndarray, tables: Tables) -> np.float32:
     """The rough terms' errors cancel, except those of the few large ones, which are therefore made exact."""
     peak = _group_maxima(logits, maxima)
-    estimate = peak * unit + math.log(_exp_sum(logits, peak, unit))
+    rough_sum = _exp_sum(logits, peak, unit)
+    estimate = peak * unit + math.log(rough_sum)
     large, total = int(max((estimate + math.log(LARGE_SHARE)) / unit, BLANK + 1)), 1.0
     for group in range(len(maxima) if peak >= large else 0):
         if maxima[group] >= large:
             for item in range(group, len(logits), len(maxima)):
                 if logits[item] >= large:
                     exact = _dot(tables[0][item], state) + tables[1][item]
-                    total += math.exp(exact - estimate) - math.exp(logits[item] * unit - estimate)
+                    total += math.exp(exact - estimate) - _exp_sum(logits[item : item + 1], peak, unit) / rough_sum
     return np.float32(estimate + math.log(total))
 
 
@@ -230,14 +233,14 @@ def _group_maxima(rough: np.ndarray, maxima: np.ndarray) -> np.int32:
 
 @compiled(checked=False)
 def _exp_sum(rough: np.ndarray, peak: int, unit: float) -> np.float32:
-    """Σ exp(unit · (rough − peak)), within 0.4%. A float's bits are nearly linear in its logarithm, and a parabola
-    in the fraction makes up the difference."""
-    total, scale, highest = np.float32(0), np.float32(unit * LOG2_E), np.float32(peak)
+    """Σ exp(unit · (rough − peak)), from the fact that a float's bits are nearly linear in its logarithm.
+
+    Each term is within 4%, about as near as its rough score is, and their errors cancel.
+    """
+    total, scale, highest = np.float32(0), np.float32(unit * LOG2_E * 2**23), np.float32(peak)
     for item in range(len(rough)):
-        power = max((np.float32(rough[item]) - highest) * scale, np.float32(-60))
-        fraction = power - np.floor(power)
-        power += np.float32(127) - np.float32(0.34) * fraction * (np.float32(1) - fraction)
-        total += np.int32(power * np.float32(2**23)).view(np.float32)
+        bits = (np.float32(rough[item]) - highest) * scale + np.float32(BITS_OF_ONE)
+        total += np.int32(max(bits, np.float32(BITS_OF_ONE / 2))).view(np.float32)
     return total
 
 
