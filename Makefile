@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime and Ray have no builds for Python 3.15 yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: install demo test lint bench
@@ -6,8 +7,8 @@ BIN := .venv/bin
 install: .venv/installed
 
 # pip rather than uv: it honours a local wheel folder, where a CPU build of torch may lie.
-.venv/installed: pyproject.toml requirements.lock
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml requirements.lock .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --requirement requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	touch $@

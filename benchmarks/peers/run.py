@@ -14,7 +14,6 @@ import os
 import subprocess
 import sys
 import tomllib
-import venv
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -31,6 +30,8 @@ from goalrec.training.settings import RunSettings
 
 HERE = Path(__file__).parent
 PEERS = tomllib.loads((HERE / "settings.toml").read_text())
+PEER_PYTHON = "3.11"
+"""RecTools and RecBole do not install on ours. uv fetches this one if the machine lacks it."""
 QUALITY_SECONDS, SPEED_ROUNDS = 60, 3
 LONGEST_RACE, PATIENCE = 400, 16
 """A peer's race ends after so many seconds, or so many times goalrec's."""
@@ -67,8 +68,9 @@ class Bench:
         home = self.folder / "environments" / library
         if not (home / "installed").exists():
             torch = next(line for line in (HERE.parents[1] / "requirements.lock").open() if line.startswith("torch=="))
-            venv.create(home, with_pip=True)
-            subprocess.run([home / "bin/pip", "install", "--quiet", torch, *PEERS[library]["install"]], check=True)
+            uv, wanted = [sys.executable, "-m", "uv", "--quiet"], [torch.strip(), *PEERS[library]["install"]]
+            subprocess.run([*uv, "venv", "--no-project", "--clear", "--python", PEER_PYTHON, home], check=True)
+            subprocess.run([*uv, "pip", "install", "--python", home, *wanted], check=True)
             (home / "installed").touch()
         return home / "bin/python"
 

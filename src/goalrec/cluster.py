@@ -27,14 +27,14 @@ PART, ROW = "goalrec_part", "goalrec_row"
 
 def recommend_dataset(
     model: Recommender,
-    events: "ray.data.Dataset",
+    events: ray.data.Dataset,
     k: int = 10,
     *,
     parts: int | None = None,
     reading: Mapping[str, Any] | None = None,
     explain: bool = False,
     **options: Unpack[Options],
-) -> "ray.data.Dataset":
+) -> ray.data.Dataset:
     """The rows of `recommend_log` for a data set of events, in no particular order.
 
     The events are divided into `parts` by visitor, and each is read as the training log was, with the `read_log`
@@ -67,7 +67,7 @@ def recommend_dataset(
 
 
 @lru_cache(maxsize=1)
-def _opened(shared: "ray.ObjectRef[tuple[Bundle, set[str] | None]]") -> Recommender:
+def _opened(shared: ray.ObjectRef[tuple[Bundle, set[str] | None]]) -> Recommender:
     """Once for each worker process."""
     bundle, stock = ray.get(shared)
     model = from_bundle(bundle, threads=1)

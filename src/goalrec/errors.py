@@ -2,12 +2,11 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-Options = TypeVar("Options", bound="BaseModel")
 NAMES_SHOWN = 30
 
 
@@ -24,7 +23,9 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> GoalrecError:
     return GoalrecError(f"Unknown {kind} {name!r}.{hint} Choose from: {listed or '(none)'}.")
 
 
-def parse_options(schema: type[Options], values: Mapping[str, object], kind: str = "option") -> Options:
+def parse_options[Options: BaseModel](
+    schema: type[Options], values: Mapping[str, object], kind: str = "option"
+) -> Options:
     """Validate `values` as a Pydantic model, and word the first fault as one `GoalrecError`."""
     from pydantic import ValidationError  # Deferred: `goalrec --help` imports this module.
 

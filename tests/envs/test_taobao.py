@@ -9,6 +9,7 @@ from gymnasium.utils.env_checker import check_env
 from goalrec import GoalrecError
 from goalrec.envs.arena import Arena
 from goalrec.envs.taobao import BEST_CONSTANT, BITS, CLICKS, PAGE, TRAITS, _Network
+from goalrec.envs.weights import read_weights
 from goalrec.evaluation.play import evaluate_policy
 from goalrec.inference.policy import Constant, Uniform
 from tests.toys import CLICK_CHANCES, plain_visitors
@@ -67,13 +68,21 @@ class MakesFolder:
         return os.mkdir, (str(self.path),)
 
 
-def test_bad_weights_are_refused_and_never_run(weights, tmp_path):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_weights_are_read_from_new_files_and_old(zipped, tmp_path):
+    state = torch.nn.Linear(3, 2).state_dict() | {"view": torch.arange(12.0).view(3, 4).T[1:]}
+    torch.save(state, tmp_path / "weights.pt", _use_new_zipfile_serialization=zipped)
+    torch.testing.assert_close(read_weights(tmp_path / "weights.pt"), state, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_bad_weights_are_refused_and_never_run(zipped, weights, tmp_path):
     with pytest.raises(GoalrecError, match="weights=FOLDER"):
         gymnasium.make(NAME)
     with pytest.raises(GoalrecError, match="does not exist"):
         gymnasium.make(NAME, weights=tmp_path)
     target, whole = tmp_path / "generator_model.pt", (weights / "generator_model.pt").read_bytes()
-    torch.save(MakesFolder(tmp_path / "ran"), target)
+    torch.save(MakesFolder(tmp_path / "ran"), target, _use_new_zipfile_serialization=zipped)
     for content in (target.read_bytes(), b"", b"<html>", whole[:500], (weights / "leave_model.pt").read_bytes()):
         target.write_bytes(content)
         with pytest.raises(GoalrecError, match="damaged"):

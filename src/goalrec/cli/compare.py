@@ -79,7 +79,7 @@ def compare(
         print_tables(found.tables())
 
 
-def print_tables(tables: Iterable["Table"]) -> None:
+def print_tables(tables: Iterable[Table]) -> None:
     for table in tables:
         print_table(table.header, table.rows, title=table.title)
         print()

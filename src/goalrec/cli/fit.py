@@ -73,7 +73,7 @@ def fit(
     note(f"Saved {output}.")
 
 
-def show_validation(model: "Recommender", as_json: bool) -> None:
+def show_validation(model: Recommender, as_json: bool) -> None:
     from goalrec.evaluation.evaluate import Report
 
     report = Report.model_validate(model.manifest.validation)

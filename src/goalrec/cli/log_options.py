@@ -75,7 +75,7 @@ class LogOptions:
     config: Annotated[str | None, Parameter(name="--log-config")] = None
     """A TOML file of these options. Flags override it."""
 
-    def read(self, source: str, remembered: dict[str, Any] | None = None) -> "Log":
+    def read(self, source: str, remembered: dict[str, Any] | None = None) -> Log:
         """Read `source` with these flags, over as much as fits of the options that a model `remembered`."""
         from goalrec.data.reading import read_log
 

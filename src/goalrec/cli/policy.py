@@ -184,7 +184,7 @@ def evaluate(
         _show(evaluate_policy(_player(policy, arena, target), arena, episodes, seed), as_json)
 
 
-def _arena(env: str, options: list[str] | None, most_copies: int = 512) -> "closing[Arena]":
+def _arena(env: str, options: list[str] | None, most_copies: int = 512) -> closing[Arena]:
     from goalrec.policies import Arena
 
     for option in options or []:
@@ -193,7 +193,7 @@ def _arena(env: str, options: list[str] | None, most_copies: int = 512) -> "clos
     return closing(Arena(env, max(1, min(most_copies, 512)), **model_settings(None, options)))
 
 
-def _player(name: str, arena: "Arena", target: list[float] | None = None) -> "Policy":
+def _player(name: str, arena: Arena, target: list[float] | None = None) -> Policy:
     from goalrec.policies import Uniform, load_policy
 
     if name == "random":
@@ -204,7 +204,7 @@ def _player(name: str, arena: "Arena", target: list[float] | None = None) -> "Po
     return policy.aiming_at(target) if target else policy
 
 
-def _save(policy: "LearnedPolicy", output: Path) -> None:
+def _save(policy: LearnedPolicy, output: Path) -> None:
     policy.save(output)
     if policy.interrupted:
         note(f"Interrupted. Saved the policy so far to {output}.")

@@ -91,7 +91,7 @@ def write_for_log(
     return rows
 
 
-def similar(model: "Recommender", item: str, k: int, options: dict[str, Any]) -> "list[Recommendation]":
+def similar(model: Recommender, item: str, k: int, options: dict[str, Any]) -> list[Recommendation]:
     from goalrec.inference.similar import similar_items
 
     given = {name: value for name, value in options.items() if value is not None}
@@ -100,7 +100,7 @@ def similar(model: "Recommender", item: str, k: int, options: dict[str, Any]) ->
     return similar_items(model, item, k, **given)
 
 
-def shorthand(model: "Recommender", text: str) -> dict[str, str]:
+def shorthand(model: Recommender, text: str) -> dict[str, str]:
     """`B2:cart` is an event on B2, unless the model knows an item by that whole name."""
     item, colon, event = text.rpartition(":")
     return {"item": item, "event": event} if colon and text not in model.bundle.vocabulary.codes else {"item": text}
@@ -113,7 +113,7 @@ def from_json(text: str) -> Any:
         raise GoalrecError(f'--history takes JSON, such as [{{"item": "A17", "event": "view"}}]: {error}.') from None
 
 
-def show_list(model: "Recommender", found: "list[Recommendation]", title: str | None = None) -> None:
+def show_list(model: Recommender, found: list[Recommendation], title: str | None = None) -> None:
     columns = {"Item": [one.item for one in found]}
     if model.titles:
         columns["Title"] = [model.titles.get(one.item, "") for one in found]

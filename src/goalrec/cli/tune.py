@@ -104,18 +104,18 @@ def tune(
         sys.exit(INTERRUPTED)
 
 
-def percent(trial: "Trial") -> str:
+def percent(trial: Trial) -> str:
     return "failed" if trial.score is None else f"{100 * trial.score:.2f}"
 
 
-def note_trial(tuning: "Tuning") -> None:
+def note_trial(tuning: Tuning) -> None:
     trial = tuning.trials[-1]
     note(
         f"Trial {trial.number}: {trial.failure or percent(trial)} in {trial.seconds:.0f} s, best {percent(tuning.best)}"
     )
 
 
-def show_trials(tuning: "Tuning") -> None:
+def show_trials(tuning: Tuning) -> None:
     ranked = sorted(tuning.trials, key=lambda trial: -(trial.score or 0))
     rows = (
         [trial.number or "defaults", percent(trial), f"{trial.seconds:.0f}"]

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from goalrec.data.log import Log
 from goalrec.data.side import attribute_grid
 from goalrec.data.vocabulary import Schema, Vocabulary
-from goalrec.data.windows import Array, Events, Window, spans
+from goalrec.data.windows import Events, Window, spans
 
 Cutting = Literal["tiled", "sliding", "per-event"]
 """How a session becomes windows.
@@ -33,7 +33,7 @@ class TrainingSet:
     """[events] Where the model continues from earlier training: the events that it has not learned from."""
     replay: float = 0.0
     """With `fresh`, the share of the other events that each epoch revisits."""
-    held_out: "TrainingSet | None" = None
+    held_out: TrainingSet | None = None
     """Validation events (its `fresh` ones), for fitting a few calibration parameters. It may hold unknown items."""
     head_start: np.ndarray | None = None
     """[n_items] In an update: how many events each fresh one on an item counts as."""
@@ -54,7 +54,7 @@ class TrainingSet:
         return attribute_grid(catalogue, codes, schema.n_items, schema.attributes_per_item)
 
 
-class Batch(NamedTuple, Generic[Array]):
+class Batch[Array](NamedTuple):
     window: Window[Array]
     targets: Array
     """[rows, columns] The item that each column predicts."""

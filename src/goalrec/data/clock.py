@@ -46,7 +46,7 @@ def to_microseconds(value: object) -> int:
             return (value - _EPOCH.date()) // _MICROSECOND
         if isinstance(value, int | float) and not isinstance(given, np.datetime64) and (unit := epoch_unit(value)):
             return int(value // 1000) if unit == "ns" else round(value * int(EPOCH_UNITS[unit]))
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         pass
     raise GoalrecError(
         f"Cannot read the time {str(given)[:60]!r}. Give ISO text such as 2026-05-01T10:00:00Z, "

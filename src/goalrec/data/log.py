@@ -38,7 +38,7 @@ class Log:
     item_ids: list[str]
     event_names: list[str]
     objectives: list[str]
-    session_ids: "pa.Array"
+    session_ids: pa.Array
     """[sessions] text. Sessions that were cut from one user's events all carry that user's id."""
     has_clock: bool
     values: dict[str, np.ndarray] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class Log:
     graph: Graph | None = None
     reading: dict[str, Any] = field(default_factory=dict)
     """The `read_log` options, as JSON, that read another export like this one. A model remembers them."""
-    report: "ReadReport | None" = None
+    report: ReadReport | None = None
 
     def __len__(self) -> int:
         return len(self.items)
@@ -111,7 +111,7 @@ class Log:
         """Whether going back to an item is part of this log's behaviour, rather than a stray duplicate."""
         return self.repeat_share >= FEWEST_REPEATS
 
-    def select(self, keep: np.ndarray) -> "Log":
+    def select(self, keep: np.ndarray) -> Log:
         """The events where `keep` [events] is true. Codes keep their meaning, and emptied sessions go."""
         lengths = np.bincount(self.sessions[keep], minlength=self.n_sessions)
         return replace(

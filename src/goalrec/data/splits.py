@@ -34,7 +34,7 @@ class HeldOut:
         opens_moment = (self.log.steps == 0) | (np.diff(self.log.times, prepend=0) != 0)
         return np.maximum.accumulate(np.where(opens_moment, np.arange(len(self.log)), 0))[self.targets]
 
-    def sample(self, size: int) -> "HeldOut":
+    def sample(self, size: int) -> HeldOut:
         """At most `size` of the targets, the same ones each time."""
         if len(self.targets) <= size:
             return self

@@ -43,7 +43,7 @@ class Trajectories:
         actions: np.ndarray,
         rewards: np.ndarray,
         action_bounds: np.ndarray | None = None,
-    ) -> "Trajectories":
+    ) -> Trajectories:
         """Group steps by their `episodes` [steps], keeping their order. Bounds default to the actions' range."""
         if not len(episodes):
             raise GoalrecError("There are no steps. Collect at least one episode.")
@@ -102,7 +102,7 @@ class Trajectories:
         """[steps, objectives] Each step's reward plus the discounted rewards after it (CDT4Rec Eq. 3)."""
         return goals(self, discount)  # type: ignore[arg-type]
 
-    def take(self, episodes: np.ndarray) -> "Trajectories":
+    def take(self, episodes: np.ndarray) -> Trajectories:
         """The episodes with these numbers, in this order."""
         lengths = self.lengths[episodes]
         rows = spans(self.offsets[episodes], lengths)[1]
@@ -114,7 +114,7 @@ class Trajectories:
             rewards=self.rewards[rows],
         )
 
-    def followed_by(self, later: "Trajectories") -> "Trajectories":
+    def followed_by(self, later: Trajectories) -> Trajectories:
         return replace(
             self,
             offsets=np.concatenate([self.offsets, later.offsets[1:] + len(self)]),
@@ -133,13 +133,13 @@ class Trajectories:
             pq.write_table(table, scratch, compression="zstd", write_page_checksum=True)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Trajectories":
+    def load(cls, path: str | os.PathLike[str]) -> Trajectories:
         """Read what `save` wrote, or any Parquet file with its columns. One number may stand for a list of one."""
         if not Path(path).is_file():
             raise GoalrecError(f"{path} is not a file. `goalrec policy collect` writes trajectories.")
         try:
             table = pq.ParquetFile(path, page_checksum_verification=True).read()
-        except (pa.ArrowException, OSError):
+        except pa.ArrowException, OSError:
             raise GoalrecError(f"{path} is damaged, or is not Parquet. Collect the trajectories again.") from None
         if missing := [name for name in ("episode", *VECTORS) if name not in table.column_names]:
             raise GoalrecError(f"{path} has no column {missing[0]!r}. It needs episode, {', '.join(VECTORS)}.")

@@ -37,10 +37,10 @@ class Vocabulary:
     def codes(self) -> dict[str, int]:
         return dict(zip(self.ids, range(len(self.ids)), strict=True))
 
-    def extended(self, ids: Iterable[str]) -> "Vocabulary":
+    def extended(self, ids: Iterable[str]) -> Vocabulary:
         return Vocabulary([*self.ids, *(item for item in dict.fromkeys(ids) if item not in self.codes)])
 
-    def with_items_of(self, log: Log) -> "Vocabulary":
+    def with_items_of(self, log: Log) -> Vocabulary:
         """Add the items that occur in `log`, commonest first, then those that only its catalogue describes."""
         counts = np.bincount(log.items, minlength=len(log.item_ids))
         occurring = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]

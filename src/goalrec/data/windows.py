@@ -1,12 +1,10 @@
 """What a network reads: rows of consecutive events. Training and requests build them with the same code."""
 
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from goalrec.data.log import SECOND, Log
-
-Array = TypeVar("Array")
 
 START = -1
 """The item code of the column that opens a session, and of padding."""
@@ -16,7 +14,7 @@ GAP_BUCKETS = len(GAP_EDGES) + 2
 """0 is an unknown gap, 1 is none, and the rest grow by a factor of 1.8 up to half a year."""
 
 
-class Window(NamedTuple, Generic[Array]):
+class Window[Array](NamedTuple):
     """int64 [rows, columns] each. A column holds the latest event before the one to be predicted there."""
 
     items: Array
@@ -38,7 +36,7 @@ class Events(NamedTuple):
     gaps: Any
 
     @classmethod
-    def of(cls, log: Log, use_clock: bool = True) -> "Events":
+    def of(cls, log: Log, use_clock: bool = True) -> Events:
         timed = use_clock and log.has_clock
         gaps = gap_buckets(log.times, log.offsets[:-1]) if timed else np.zeros(len(log), np.int8)
         return cls(log.items, log.events, gaps)

@@ -20,6 +20,7 @@ from gymnasium.vector.utils import batch_space
 from torch import nn
 from torch.nn import functional as F
 
+from goalrec.envs.weights import read_weights
 from goalrec.errors import GoalrecError
 
 TRAITS = (8, 8, 11, 11, 11, 11, 2, 2, 3, 18, 3)
@@ -46,9 +47,8 @@ class _Network:
             raise GoalrecError(f"{path} does not exist. {FETCH}.")
         layers = nn.ModuleDict({str(2 * n): nn.Linear(*pair, device="meta") for n, pair in enumerate(pairwise(widths))})
         try:
-            # weights_only reads tensors and refuses everything that could run code.
-            layers.load_state_dict(torch.load(path, map_location="cpu", weights_only=True), assign=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, ValueError):
+            layers.load_state_dict(read_weights(path), assign=True)
+        except pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, ValueError, MemoryError:
             raise GoalrecError(f"{path} is damaged, or is not that Virtual-Taobao network. {FETCH}.") from None
         self.layers = [[part.detach() for part in layer.parameters()] for layer in layers.values()]
         self.one_dnn = rows >= FEWEST_FOR_ONEDNN and hasattr(torch.ops.mkldnn, "_linear_pointwise")

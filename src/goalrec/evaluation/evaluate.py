@@ -28,7 +28,7 @@ class Metric(BaseModel):
     high: float
 
     @classmethod
-    def of(cls, estimate: Estimate) -> "Metric":
+    def of(cls, estimate: Estimate) -> Metric:
         return cls(**estimate._asdict())
 
     def __str__(self) -> str:
@@ -80,7 +80,7 @@ class Report(BaseModel):
     def __str__(self) -> str:
         header, cells = self.table()
         widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
-        lines = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in [header, *cells])
+        lines = ("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in [header, *cells])
         return "\n".join([self.title, *lines])
 
 

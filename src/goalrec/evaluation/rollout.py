@@ -40,7 +40,7 @@ class Rollout:
         """Each mean with its 95% interval."""
         return {name: mean_interval(values, np.arange(len(values))) for name, values in self.rewards.items()}
 
-    def __sub__(self, other: "Rollout") -> "Rollout":
+    def __sub__(self, other: Rollout) -> Rollout:
         """The difference for each visitor, whose intervals are paired."""
         if self.crowd != other.crowd:
             raise GoalrecError(f"Only rollouts of the same visitors can be paired, not {self.crowd} and {other.crowd}.")

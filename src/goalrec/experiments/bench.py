@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     trials: int = 0
     """The budget for tuning its other settings, once for all seeds."""
 
-    def check(self) -> "Entry":
+    def check(self) -> Entry:
         """Refuse an unknown name or setting now, rather than after the other models have trained."""
         if self.model not in RULES:
             parse_options(network_type(self.model).config_type, dict(self.config), f"setting of {self.model}")

@@ -66,7 +66,7 @@ class Comparison(BaseModel):
     """What each model was given, or what tuning chose for it."""
 
     @classmethod
-    def of(cls, bench: Bench, ranks: Ranks, cutoffs: Sequence[int]) -> "Comparison":
+    def of(cls, bench: Bench, ranks: Ranks, cutoffs: Sequence[int]) -> Comparison:
         """The first model is the reference, and its differences from the others are tested at the first cutoff."""
         targets = bench.targets
         standings = [

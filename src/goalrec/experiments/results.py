@@ -31,7 +31,7 @@ class Table(BaseModel):
 
     def __str__(self) -> str:
         widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        lines = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in [self.header, *self.rows])
+        lines = ("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in [self.header, *self.rows])
         return "\n".join([self.title, *lines])
 
     def markdown(self) -> str:
@@ -55,7 +55,7 @@ class Curve(BaseModel):
     deviation: list[float]
 
     @classmethod
-    def over_seeds(cls, label: str, x: Sequence[Any], values: ArrayLike) -> "Curve":
+    def over_seeds(cls, label: str, x: Sequence[Any], values: ArrayLike) -> Curve:
         """`values` is [seeds, len(x)]."""
         mean = np.asarray(values, float).mean(0)
         return cls(label=label, x=list(x), mean=mean.tolist(), deviation=deviation(values).tolist())

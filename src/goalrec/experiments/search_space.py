@@ -91,7 +91,7 @@ def proposals(space: Space, results: Sequence[tuple[Mapping[str, Any], float]], 
         yield {name: _value(values, point[name]) for name, values in space.items()}
 
 
-def _distribution(values: Range | list[Any]) -> "BaseDistribution":
+def _distribution(values: Range | list[Any]) -> BaseDistribution:
     from optuna import distributions
 
     if isinstance(values, list):  # By place, since a choice may itself be a list.

@@ -35,7 +35,7 @@ class Histories:
         return len(self.starts)
 
     @classmethod
-    def of_log(cls, log: Log, schema: Schema, starts: np.ndarray, stops: np.ndarray) -> "Histories":
+    def of_log(cls, log: Log, schema: Schema, starts: np.ndarray, stops: np.ndarray) -> Histories:
         """Spans of a log that is already in the model's codes."""
         starts = np.maximum(starts, stops - MAX_HISTORY)
         return cls(Events.of(log, schema.has_clock), starts, stops, log.item_ids[schema.n_items :])

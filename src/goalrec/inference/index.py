@@ -54,7 +54,7 @@ class Index:
     def search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Rankable:
         return self._search(query)
 
-    def _search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> "Search":
+    def _search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Search:
         factors = self.factors(query)  # First, since it may open new tables.
         return self._search_type(factors, window_of(query).items, self.tables, self.scans)
 

@@ -103,7 +103,7 @@ class Bundle:
         return members | {name: content for name, content in networks.items() if content is not None}
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str]) -> "Bundle":
+    def read(cls, path: str | os.PathLike[str]) -> Bundle:
         fields, members = read_archive(path, "model", FORMAT_VERSION)
         manifest = parse_options(Manifest, fields, f"entry in the manifest of {path}")
         tables = safetensors.numpy.load(members["tables.safetensors"])

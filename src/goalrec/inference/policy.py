@@ -27,7 +27,7 @@ class History:
     """[n, context, objectives] The sum of the rewards before each step."""
 
     @classmethod
-    def start(cls, observations: np.ndarray, context: int, action_size: int, objectives: int) -> "History":
+    def start(cls, observations: np.ndarray, context: int, action_size: int, objectives: int) -> History:
         n, size = observations.shape
         blank = (np.zeros((n, context, width), np.float32) for width in (size, action_size, objectives))
         history = cls(np.arange(n), np.zeros(n, np.int64), *blank)
@@ -54,7 +54,7 @@ class History:
         self.episodes[ended] = self.episodes.max() + 1 + np.arange(ended.sum())
         self.observations[self._now], self.earned[self._now] = observations, earned
 
-    def select(self, keep: np.ndarray) -> "History":
+    def select(self, keep: np.ndarray) -> History:
         return History(*(getattr(self, field.name)[keep] for field in fields(self)))
 
     def window(self, context: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

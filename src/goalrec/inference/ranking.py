@@ -17,7 +17,7 @@ class Top(NamedTuple):
     scores: np.ndarray
 
     @classmethod
-    def empty(cls, rows: int, k: int) -> "Top":
+    def empty(cls, rows: int, k: int) -> Top:
         top = cls(np.empty((rows, k), np.int64), np.empty((rows, k), np.float32))
         top.codes.fill(-1)  # `np.full` takes three times as long, which a single request feels.
         top.scores.fill(NEVER)

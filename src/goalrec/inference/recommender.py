@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Generic, NamedTuple, TypedDict, TypeVar, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from goalrec.inference.steering import Aim, choose_aim
 SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
 FEWEST_ROWS = 16
-Found = TypeVar("Found", bound=Rankable, covariant=True)
 Seen = tuple[np.ndarray, np.ndarray]
 Filter = Callable[[np.ndarray, Rankable], Seen]
 """Applies a request's filters to the candidates of some histories, and returns what those have `seen`."""
@@ -72,7 +71,7 @@ class Ranked(NamedTuple):
     seen: np.ndarray
 
 
-class Chunk(NamedTuple, Generic[Found]):
+class Chunk[Found: Rankable](NamedTuple):
     """The filtered candidates of some histories."""
 
     rows: np.ndarray
@@ -148,7 +147,7 @@ class Recommender:
             ranked.codes.tolist(), ranked.scores.tolist(), ranked.seen.tolist(), strict=True
         ):
             ids = [known[code] if code < n_items else unknown[code - n_items] for code in codes if code >= 0]
-            lists.append(list(map(Recommendation, ids, scores, seen)))
+            lists.append(list(map(Recommendation, ids, scores, seen, strict=False)))
         if explain:
             self._explain(parsed, ranked.codes, lists)
         return lists
@@ -186,7 +185,7 @@ class Recommender:
 
         bare = getattr(scorer, "takes_windows", False) and not aim.steers
 
-        def score(chunk: "tuple[np.ndarray, Window[np.ndarray]]") -> None:
+        def score(chunk: tuple[np.ndarray, Window[np.ndarray]]) -> None:
             rows, window = chunk
             query: Any = window if bare else _query(window, aim)
             candidates = index.search(query) if index else Candidates(scorer(query), window.items)
@@ -243,17 +242,17 @@ class Recommender:
         """`log` in this model's codes, ready for `Histories.of_log`."""
         return recode(log, self.bundle.vocabulary, self.manifest.data.event_names)
 
-    def with_stock(self, items: ItemIds) -> "Recommender":
+    def with_stock(self, items: ItemIds) -> Recommender:
         """This model, offering only `items`. The same as `allow` in every request, but prepared once."""
         stocked = copy.copy(self)
         stocked.stock = id_set("stock", items)
         stocked._unavailable = self.bundle.retired | ~listed("stock", stocked.stock, self.bundle.vocabulary, [])
         return stocked
 
-    def with_manifest(self, **changes: Any) -> "Recommender":
+    def with_manifest(self, **changes: Any) -> Recommender:
         return Recommender(replace(self.bundle, manifest=self.manifest.model_copy(update=changes)), self.scorer)
 
-    def rule(self, name: str) -> "Recommender":
+    def rule(self, name: str) -> Recommender:
         """`recent` or `popular` on this model's training data."""
         scorer = RULES[name](self.bundle.counts)
         changes = {"model": name, "config": {}, "context": scorer.context, "dial": type(self.manifest.dial)()}

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from goalrec.inference.scoring import Query, Scores, named
 
 CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 SMALL_CATALOGUE = 2**14
-Task = TypeVar("Task")
 
 
 class Graph:
@@ -67,7 +66,7 @@ class OnnxScorer:
         return Scores(**self.network(query))
 
 
-def in_threads(work: Callable[[Task], None], tasks: Iterable[Task], threads: int) -> None:
+def in_threads[Task](work: Callable[[Task], None], tasks: Iterable[Task], threads: int) -> None:
     """Do every task, drawing only a few ahead of those that are done."""
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[None]] = deque()

@@ -1,17 +1,17 @@
 """The contract between a `Recommender` and whatever scores items for it."""
 
 from collections.abc import Callable, Mapping
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from goalrec.data.windows import Array, Window
+from goalrec.data.windows import Window
 
 MASKED = -1e4
 """Low enough to vanish in a softmax, and finite in every precision."""
 
 
-class Steer(NamedTuple, Generic[Array]):
+class Steer[Array](NamedTuple):
     """float32. What a request aims for; see `Dial` for how each kind of model reads it."""
 
     goal: Array
@@ -22,7 +22,7 @@ class Steer(NamedTuple, Generic[Array]):
     """[rows, objectives] The weight of each objective."""
 
 
-class Query(NamedTuple, Generic[Array]):
+class Query[Array](NamedTuple):
     """Histories of equal length, one to a row and without padding. The last column is the one to predict from."""
 
     window: Window[Array]
@@ -31,7 +31,7 @@ class Query(NamedTuple, Generic[Array]):
     """[rows, items] Codes of the items whose rewards are to be estimated."""
 
 
-class Scores(NamedTuple, Generic[Array]):
+class Scores[Array](NamedTuple):
     catalogue: Array
     """[rows, n_items] float32; higher is better. The caller may overwrite it."""
     own: Array | None = None
@@ -43,7 +43,7 @@ class Scores(NamedTuple, Generic[Array]):
     """[rows, asked items, objectives] The reward that each item is expected to earn if it comes next."""
 
 
-class ItemTables(NamedTuple, Generic[Array]):
+class ItemTables[Array](NamedTuple):
     """Every item, as `Factors` read it."""
 
     vectors: Array
@@ -60,7 +60,7 @@ class ItemTables(NamedTuple, Generic[Array]):
         return {name: table for name, table in self._asdict().items() if table is not None}
 
 
-class Factors(NamedTuple, Generic[Array]):
+class Factors[Array](NamedTuple):
     """`Scores` that are not yet multiplied out over the catalogue. An item outside the window scores
 
     log(softmax(state · vectors + prior) + its votes) + offset + taste · traits,
@@ -85,18 +85,18 @@ Scorer = Callable[[Query[np.ndarray]], Scores[np.ndarray]]
 """One whose `takes_windows` is true may be given a bare window, for a request without steering or estimates."""
 
 
-def window_of(query: Query[Array] | Window[Array]) -> Window[Array]:
+def window_of[Array](query: Query[Array] | Window[Array]) -> Window[Array]:
     return query.window if isinstance(query, Query) else query
 
 
-def named(query: Query[Array] | Window[Array]) -> dict[str, Array]:
+def named[Array](query: Query[Array] | Window[Array]) -> dict[str, Array]:
     """The inputs of a graph."""
     if isinstance(query, Query):
         return query.window._asdict() | query.steer._asdict() | {"asked": query.asked}
     return query._asdict()
 
 
-def from_named(arrays: Mapping[str, Array]) -> Query[Array] | Window[Array]:
+def from_named[Array](arrays: Mapping[str, Array]) -> Query[Array] | Window[Array]:
     window = Window(*(arrays[name] for name in Window._fields))
     if "asked" not in arrays:
         return window

@@ -10,7 +10,7 @@ from goalrec.models import decision, multitask, offline
 if TYPE_CHECKING:
     from goalrec.models.base import Network
 
-MODELS: dict[str, "str | type[Network[Any]]"] = {
+MODELS: dict[str, str | type[Network[Any]]] = {
     "goalrec": "goalrec.models.default.network:Goalrec",
     "goalrec-large": "goalrec.models.default.large:LargeGoalrec",
     "cooccurrence": "goalrec.models.cooccurrence:Cooccurrence",
@@ -26,14 +26,14 @@ def model_names() -> list[str]:
     return [*MODELS, *RULES]
 
 
-def register(name: str, network: "type[Network[Any]]") -> None:
+def register(name: str, network: type[Network[Any]]) -> None:
     """Make a network of your own known to `fit`, `compare` and the rest."""
     if name in model_names():
         raise GoalrecError(f"There is already a model named {name!r}. Choose another name.")
     MODELS[name] = network
 
 
-def network_type(name: str) -> "type[Network[Any]]":
+def network_type(name: str) -> type[Network[Any]]:
     if name not in MODELS:
         raise unknown_name("model", name, model_names())
     entry = MODELS[name]

@@ -1,7 +1,7 @@
 """What every model of items is: a network that scores queries and declares how it is trained."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -22,10 +22,7 @@ class NetworkConfig(Schedule):
     """Of goals."""
 
 
-Config = TypeVar("Config", bound=NetworkConfig)
-
-
-class Network(nn.Module, Generic[Config]):
+class Network[Config: NetworkConfig](nn.Module):
     """A network must be buildable from its config and schema alone, and keep all its state in `state_dict`.
 
     When items are added, a larger network is built and the old state is copied into the leading part of each tensor.

@@ -6,10 +6,10 @@ from torch.nn import functional as F
 
 from goalrec.data.windows import Window
 from goalrec.inference.scoring import MASKED, Factors, ItemTables, Query, Scores, window_of
-from goalrec.models.base import Config, Network
+from goalrec.models.base import Network, NetworkConfig
 
 
-class FactoredNetwork(Network[Config]):
+class FactoredNetwork[Config: NetworkConfig](Network[Config]):
     def tables(self) -> ItemTables[Tensor]:
         raise NotImplementedError
 

@@ -71,7 +71,7 @@ def read_stock(path: Path) -> set[str]:
             if wide := next((row for row in rows if len(row) > 1), None):
                 raise GoalrecError(f"The stock list {path} has several columns ({wide[:3]}). Keep only the item ids.")
             lines = [row[0] for row in rows if row]
-    except (UnicodeDecodeError, csv.Error):
+    except UnicodeDecodeError, csv.Error:
         raise GoalrecError(f"The stock list {path} is not text in UTF-8. Write one item id a line.") from None
     except OSError as error:
         raise GoalrecError(f"Cannot read the stock list {path}: {error.strerror}.") from None

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import TypeVar
 
 from pydantic_core import from_json, to_json
 from starlette.exceptions import HTTPException
@@ -14,7 +13,6 @@ from goalrec.server.schemas import LIMITS, Body
 
 UPLOAD_SECONDS = 30
 LONGEST_MESSAGE = 2000
-Parsed = TypeVar("Parsed", bound=Body)
 
 
 def json_reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -35,14 +33,14 @@ async def read_body(request: Request) -> bytes:
                     body += part
                     if len(body) > LIMITS.body_bytes:
                         break
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         raise HTTPException(408, f"The body did not arrive within {UPLOAD_SECONDS} seconds.") from None
     if max(declared, len(body)) > LIMITS.body_bytes:
         raise HTTPException(413, f"A body holds at most {LIMITS.body_bytes:,} bytes. Send less in each request.")
     return bytes(body)
 
 
-def parse_body(schema: type[Parsed], body: bytes) -> Parsed:
+def parse_body[Parsed: Body](schema: type[Parsed], body: bytes) -> Parsed:
     try:
         fields = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:

@@ -56,7 +56,7 @@ class ScaledArena(VecEnv):
     set_attr = env_method = env_is_wrapped = _unavailable
 
 
-def make_agent(algorithm: str, env: ScaledArena, plan: "ExpertConfig", seed: int) -> Any:
+def make_agent(algorithm: str, env: ScaledArena, plan: ExpertConfig, seed: int) -> Any:
     zeros = np.zeros(env.arena.action_bounds.shape[1])
     noise = {"action_noise": NormalActionNoise(zeros, zeros + plan.noise)}
     return getattr(stable_baselines3, algorithm.upper())(

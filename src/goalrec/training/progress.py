@@ -18,7 +18,7 @@ class ProgressBar:
         self._bar = Progress(*columns, console=self._console, disable=shown is False or not live, refresh_per_second=4)
         self._task = self._bar.add_task("", total=1.0)
 
-    def __enter__(self) -> "ProgressBar":
+    def __enter__(self) -> ProgressBar:
         if not self._bar.disable:
             self._bar.start()
         return self

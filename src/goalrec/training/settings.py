@@ -30,7 +30,7 @@ class RunSettings(BaseModel):
             name = f"cuda:{os.environ['LOCAL_RANK']}"
         try:
             return torch.empty(0, device=name).device
-        except (RuntimeError, AssertionError, ImportError):
+        except RuntimeError, AssertionError, ImportError:
             raise GoalrecError(f"The device {self.device!r} is not available here. Use auto or cpu.") from None
 
     def own_randomness(self) -> AbstractContextManager[None]:

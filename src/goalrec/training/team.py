@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,8 +18,6 @@ from torch import distributed as dist
 from goalrec.data.batches import Batches
 from goalrec.errors import GoalrecError
 from goalrec.nn.stage import BatchSource
-
-Value = TypeVar("Value")
 
 
 def launched() -> bool:
@@ -41,7 +39,7 @@ class Team:
                 atexit.register(dist.destroy_process_group)
             self.rank, self.size = dist.get_rank(), dist.get_world_size()
 
-    def agree(self, value: Value) -> Value:
+    def agree[Value](self, value: Value) -> Value:
         """The first process's `value`."""
         values: list[Any] = [value]
         if self.size > 1:

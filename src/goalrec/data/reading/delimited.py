@@ -55,7 +55,7 @@ class TextFile:
     careful: bool
 
     @classmethod
-    def open(cls, name: str, path: Path, encoding: str | None, scratch: Path, careful: bool) -> "TextFile":
+    def open(cls, name: str, path: Path, encoding: str | None, scratch: Path, careful: bool) -> TextFile:
         with _opened(path, encoding) as text:
             head = []
             for line in itertools.islice(iter(lambda: text.readline(MAX_LINE_BYTES), ""), HEAD_LINES):

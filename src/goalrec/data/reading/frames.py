@@ -43,7 +43,7 @@ def _of_columns(names: Sequence[object], columns: Sequence[Any]) -> pa.Table:
 def _array(cells: Any) -> pa.Array:
     try:
         return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Mixed types, such as the ids 7 and "A7".
+    except pa.ArrowException, OverflowError:  # Mixed types, such as the ids 7 and "A7".
         cells = cells.where(cells.notna(), None) if hasattr(cells, "notna") else cells
         return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 

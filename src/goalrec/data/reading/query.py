@@ -34,7 +34,7 @@ class Shape:
     has_event_ids: bool
 
     @classmethod
-    def of(cls, sources: Sequence[Source], numbers: Sequence[str]) -> "Shape":
+    def of(cls, sources: Sequence[Source], numbers: Sequence[str]) -> Shape:
         parts = [part for source in sources for part in source.parts]
         return cls(
             ids=[role for role in ("session", "user", "item") if any(role in part.roles for part in parts)],

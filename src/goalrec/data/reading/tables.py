@@ -128,7 +128,7 @@ class Table:
     _samples: dict[str, list[str]] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, name: str, db: Database, query: str, headers: Sequence[str] | None = None, **details: Any) -> "Table":
+    def of(cls, name: str, db: Database, query: str, headers: Sequence[str] | None = None, **details: Any) -> Table:
         relation = db.sql(query)
         headers = list(headers or relation.columns)
         check_width(name, len(headers))

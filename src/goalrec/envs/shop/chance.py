@@ -27,11 +27,11 @@ class Dice:
     """[visitors] uint64."""
 
     @classmethod
-    def of(cls, seeds: list[int], visitors: np.ndarray) -> "Dice":
+    def of(cls, seeds: list[int], visitors: np.ndarray) -> Dice:
         root = np.random.SeedSequence(seeds).generate_state(1, np.uint64)
         return cls(scramble(root + visitors.astype(np.uint64) * GOLDEN))
 
-    def __getitem__(self, rows: np.ndarray) -> "Dice":
+    def __getitem__(self, rows: np.ndarray) -> Dice:
         return Dice(self.keys[rows])
 
     def uniform(self, purpose: str, index: np.ndarray | int = 0) -> np.ndarray:

@@ -17,7 +17,7 @@ BAIT_SHARE = 0.08
 FRAGILE_SHARE = 0.15
 
 
-def numbered(prefix: "pa.Array | str", numbers: np.ndarray, largest: int) -> pa.Array:
+def numbered(prefix: pa.Array | str, numbers: np.ndarray, largest: int) -> pa.Array:
     """Ids such as `mug-007`, padded so that they sort in order."""
     digits = pc.utf8_lpad(pa.array(numbers).cast(pa.string()), len(str(largest)), "0")
     return pc.binary_join_element_wise(prefix, digits, "-")

@@ -37,10 +37,10 @@ class Events(NamedTuple):
     time: np.ndarray
 
     @classmethod
-    def join(cls, parts: "Sequence[Events]") -> "Events":
+    def join(cls, parts: Sequence[Events]) -> Events:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, rows: np.ndarray) -> "Events":
+    def take(self, rows: np.ndarray) -> Events:
         return Events(*(column[rows] for column in self))
 
 

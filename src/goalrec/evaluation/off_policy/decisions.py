@@ -58,7 +58,7 @@ class Decisions:
         """[decisions] A row with the decision's own time may be its result, so it is not yet known."""
         return HeldOut(self.log, self.rows, "time", self.mask).history_stops()
 
-    def since(self, start: int) -> "Decisions":
+    def since(self, start: int) -> Decisions:
         kept = self.log.times[self.rows] >= start
         return replace(self, rows=self.rows[kept], propensities=self.propensities[kept], rewards=self.rewards[kept])
 

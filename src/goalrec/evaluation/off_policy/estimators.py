@@ -36,12 +36,12 @@ class Mean(NamedTuple):
     """[sessions] How far each session moves the mean."""
 
     @classmethod
-    def of(cls, values: np.ndarray, sessions: np.ndarray, weights: np.ndarray | None = None) -> "Mean":
+    def of(cls, values: np.ndarray, sessions: np.ndarray, weights: np.ndarray | None = None) -> Mean:
         shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
         value = float(shares @ values)
         return cls(value, resampled_means(values, sessions, weights), np.bincount(sessions, shares * (values - value)))
 
-    def minus(self, other: "Mean") -> "Mean":
+    def minus(self, other: Mean) -> Mean:
         return Mean(self.value - other.value, self.resamples - other.resamples, self.pulls - other.pulls)
 
     def interval(self) -> Interval:

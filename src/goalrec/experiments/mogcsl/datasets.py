@@ -22,7 +22,7 @@ class Counts(NamedTuple):
     purchases: int
 
     @classmethod
-    def of(cls, log: Log) -> "Counts":
+    def of(cls, log: Log) -> Counts:
         events = dict(zip(log.event_names, np.bincount(log.events).tolist(), strict=True))
         return cls(log.n_sessions, len(log.item_ids), events.get("click", 0), events.get("purchase", 0))
 

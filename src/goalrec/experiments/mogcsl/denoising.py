@@ -34,7 +34,7 @@ class Sample(NamedTuple):
     logged: np.ndarray
 
     @classmethod
-    def draw(cls, size: int, rng: np.random.Generator) -> "Sample":
+    def draw(cls, size: int, rng: np.random.Generator) -> Sample:
         """Eq. 20: the action counts the state's positive coordinates, and is logged at random if any goal is low."""
         states, goals = rng.standard_normal((size, STATE_WIDTH)), rng.standard_normal((size, GOAL_WIDTH))
         true = (states > 0).sum(1)

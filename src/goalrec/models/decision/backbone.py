@@ -20,7 +20,7 @@ class BackboneConfig(Schedule):
     """Time steps with an embedding of their own. Later ones share the last."""
 
     @model_validator(mode="after")
-    def _heads_divide_width(self) -> "BackboneConfig":
+    def _heads_divide_width(self) -> BackboneConfig:
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         return self

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from torch import Tensor, nn
 
 from goalrec.data.trajectories import Trajectories
-from goalrec.data.windows import Array
 from goalrec.models.decision.backbone import Backbone, BackboneConfig, Reading, Tokens
 from goalrec.models.decision.cdt4rec import CausalBackbone, CausalConfig
 from goalrec.models.decision.dt import InterleavedBackbone
@@ -29,7 +28,7 @@ class Sizes(BaseModel):
     objectives: PositiveInt
 
     @classmethod
-    def of(cls, data: Trajectories) -> "Sizes":
+    def of(cls, data: Trajectories) -> Sizes:
         return cls(
             observation=data.observations.shape[1], action=data.actions.shape[1], objectives=data.rewards.shape[1]
         )
@@ -45,7 +44,7 @@ class PolicyConfig(Schedule):
     clip: float | None = Field(1.0, gt=0)
 
 
-class Steps(NamedTuple, Generic[Array]):
+class Steps[Array](NamedTuple):
     """[rows, K, ...] Sub-trajectories, padded on the right."""
 
     steps: Array
@@ -54,7 +53,7 @@ class Steps(NamedTuple, Generic[Array]):
     actions: Array
 
 
-class Lesson(NamedTuple, Generic[Array]):
+class Lesson[Array](NamedTuple):
     seen: Steps[Array]
     rewards: Array
     real: Array
@@ -113,10 +112,7 @@ class Scaler(nn.Module):
         return scaled * self.spread + self.centre
 
 
-Config = TypeVar("Config", bound=PolicyConfig)
-
-
-class PolicyNetwork(nn.Module, Generic[Config]):
+class PolicyNetwork[Config: PolicyConfig](nn.Module):
     config_type: ClassVar[type[PolicyConfig]]
     reads_returns: ClassVar[bool]
 

@@ -54,7 +54,7 @@ class LearnedPolicy(Policy):
     def context(self) -> int:
         return self.network.config.context
 
-    def aiming_at(self, target: ArrayLike) -> "LearnedPolicy":
+    def aiming_at(self, target: ArrayLike) -> LearnedPolicy:
         """The same network, asking for exactly this return."""
         if self.target is None:
             raise GoalrecError(f"The policy {self.name!r} reads no returns, so it takes no target. cdt4rec and dt do.")
@@ -63,7 +63,7 @@ class LearnedPolicy(Policy):
             raise GoalrecError(f"The target needs one finite number for each of {len(self.target)} objectives.")
         return replace(self, target=wanted.astype(np.float32), capped=False)
 
-    def start(self) -> "Episode":
+    def start(self) -> Episode:
         """Begin one episode in a loop of your own."""
         return Episode(self)
 
@@ -126,7 +126,7 @@ def load_policy(path: str | os.PathLike[str]) -> LearnedPolicy:
         network = kind(parse_options(kind.config_type, config, f"setting in {path}"), manifest.sizes)
     try:
         network.load_state_dict(safetensors.torch.load(members[WEIGHTS]))
-    except (KeyError, RuntimeError):
+    except KeyError, RuntimeError:
         raise GoalrecError(f"{path} is damaged: its weights do not fit its settings. Copy it again.") from None
     target = None if manifest.target is None else np.array(manifest.target, np.float32)
     return LearnedPolicy(manifest.model, network.eval(), target, capped=manifest.capped)

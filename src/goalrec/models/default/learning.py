@@ -35,7 +35,7 @@ UNHURRIED_BLEND = 120.0
 """Core-seconds for a whole fit, below which the blend is cut short."""
 
 
-def declare_stages(network: "Goalrec", data: TrainingSet) -> list[Stage]:
+def declare_stages(network: Goalrec, data: TrainingSet) -> list[Stage]:
     config, log = network.config, data.log
     network.items.observe(data)
     first_visits = log.previous_same < 0
@@ -71,7 +71,7 @@ def declare_stages(network: "Goalrec", data: TrainingSet) -> list[Stage]:
 
 
 @torch.no_grad()
-def _place_among_neighbours(network: "Goalrec", newcomers: Tensor) -> None:
+def _place_among_neighbours(network: Goalrec, newcomers: Tensor) -> None:
     """An update takes too few steps to bring a new item's vector far, so it starts at the mean of those near it."""
     vectors, together = network.items.own.weight, network.neighbours.together[newcomers]
     shares = together / together.sum(1, keepdim=True).clamp(min=1e-6)
@@ -80,7 +80,7 @@ def _place_among_neighbours(network: "Goalrec", newcomers: Tensor) -> None:
     )
 
 
-def _reward_stage(network: "Goalrec", batches: Batches, held_out: Batches) -> Stage:
+def _reward_stage(network: Goalrec, batches: Batches, held_out: Batches) -> Stage:
     """Ranking can stop improving before the rarer rewards are learned, so their head goes on alone while it gains."""
     sample = [to_tensors(batch, network.device) for batch in islice(held_out(np.random.default_rng(0)), REWARD_BATCHES)]
 
@@ -94,7 +94,7 @@ def _reward_stage(network: "Goalrec", batches: Batches, held_out: Batches) -> St
     return Stage("rewards", parameters, batches, loss, schedule, score=score, continues=False, replayable=True)
 
 
-def _batches(network: "Goalrec", data: TrainingSet, size: int) -> Batches:
+def _batches(network: Goalrec, data: TrainingSet, size: int) -> Batches:
     log, config = data.log, network.config
     labels = {"goal": goals(log, config.discount), "closed": goal_known(log), "earned": network.rewards.labels(log)}
     return Batches(
@@ -118,7 +118,7 @@ class Predicted(NamedTuple):
     type_logits: Tensor
 
 
-def predict(network: "Goalrec", batch: Batch[Tensor], encoded: Encoded, goal_share: float = 0.0) -> Predicted:
+def predict(network: Goalrec, batch: Batch[Tensor], encoded: Encoded, goal_share: float = 0.0) -> Predicted:
     """That share of the rows, on average, is given its goals."""
     window, columns = batch.window, batch.targets.shape[1]
     aimed = states = encoded.states
@@ -165,7 +165,7 @@ class NewTargets(NamedTuple):
     """[targets, any] Their own rival columns and those of the window's items, which the catalogue never offers."""
 
 
-def new_targets(network: "Goalrec", batch: Batch[Tensor], predicted: Predicted, rivals: Rivals) -> NewTargets:
+def new_targets(network: Goalrec, batch: Batch[Tensor], predicted: Predicted, rivals: Rivals) -> NewTargets:
     weights = (predicted.weights * ~predicted.repeat).flatten()
     # Picking them out saves work on a CPU, but would make a GPU wait.
     cells = _weighty(weights) if weights.is_cpu else batch.counted
@@ -192,7 +192,7 @@ def _spent(batch: Batch[Tensor], new: NewTargets, rivals: Rivals) -> Spent | Non
     return Spent(groups.flatten()[new.cells], columns[:, :-1])
 
 
-def network_loss(network: "Goalrec", sampler: RivalSampler, batch: Batch[Tensor]) -> Tensor:
+def network_loss(network: Goalrec, sampler: RivalSampler, batch: Batch[Tensor]) -> Tensor:
     items, rivals = network.items, sampler()
     known, codes = items.known(batch.window.items)
     read, vectors, rival_vectors = items.several(codes, batch.targets, rivals.codes)
@@ -210,7 +210,7 @@ def network_loss(network: "Goalrec", sampler: RivalSampler, batch: Batch[Tensor]
     return (losses * predicted.weights).sum() + catalogue
 
 
-def reward_loss(network: "Goalrec", batch: Batch[Tensor]) -> Tensor:
+def reward_loss(network: Goalrec, batch: Batch[Tensor]) -> Tensor:
     network.eval()
     with torch.no_grad():
         predicted = predict(network, batch, network.encode(batch.window))
@@ -218,13 +218,13 @@ def reward_loss(network: "Goalrec", batch: Batch[Tensor]) -> Tensor:
     return (predicted.weights * _reward_losses(network, batch, predicted, vectors)).sum()
 
 
-def _reward_losses(network: "Goalrec", batch: Batch[Tensor], predicted: Predicted, vectors: Tensor) -> Tensor:
+def _reward_losses(network: Goalrec, batch: Batch[Tensor], predicted: Predicted, vectors: Tensor) -> Tensor:
     tastes, traits = network.tastes(batch.window, predicted.encoded), network.traits(batch.targets, vectors)
     effects = torch.where(predicted.repeat[..., None], predicted.revisit, network.rewards.effects(tastes, traits))
     return batch.labels["closed"] * network.rewards.loss(predicted.base + effects, batch.labels["earned"])
 
 
-def blend_loss(network: "Goalrec", sampler: RivalSampler, n_targets: int, batch: Batch[Tensor]) -> Tensor:
+def blend_loss(network: Goalrec, sampler: RivalSampler, n_targets: int, batch: Batch[Tensor]) -> Tensor:
     blend, items, closed = network.blend, network.items, batch.labels["closed"]
     network.eval()
     with torch.no_grad():

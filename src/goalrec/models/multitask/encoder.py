@@ -1,7 +1,7 @@
 """What MOGCSL and all its baselines share: settings, the state encoder (T-enc in Eq. 2) and the softmax over items."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat
@@ -68,10 +68,7 @@ class Scalarised(EncoderConfig):
         return [weight / sum(weights) for weight in weights]
 
 
-Config = TypeVar("Config", bound=EncoderConfig)
-
-
-class EncoderNetwork(Network[Config]):
+class EncoderNetwork[Config: EncoderConfig](Network[Config]):
     @classmethod
     def suggest(cls, data: TrainingSet) -> dict[str, Any]:
         return {"click": data.schema.objectives[int((data.log.rewards > 0).sum(0).argmax())]}
@@ -98,11 +95,11 @@ class States(NamedTuple):
     """[targets] Indices into the flattened rows."""
 
     @classmethod
-    def before(cls, batch: Batch[Tensor]) -> "States":
+    def before(cls, batch: Batch[Tensor]) -> States:
         return cls(batch.window.items, batch.window.positions, batch.counted)
 
     @classmethod
-    def after(cls, batch: Batch[Tensor]) -> "States":
+    def after(cls, batch: Batch[Tensor]) -> States:
         """Once each target has happened: the next column, or a row of its own where the window ends."""
         items, positions, cells = cls.before(batch)
         width, places = items.shape[1], positions.take(cells)

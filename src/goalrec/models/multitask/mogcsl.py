@@ -1,7 +1,5 @@
 """MOGCSL: multi-objective goal-conditioned supervised learning (Eq. 2-5, Algorithm 1)."""
 
-from typing import TypeVar
-
 import numpy as np
 import torch
 from pydantic import Field
@@ -30,10 +28,7 @@ class MogcslConfig(EncoderConfig):
     """The loss weight of targets that earn no objective but `click`. The paper has 1, its earliest code 0.2."""
 
 
-Config = TypeVar("Config", bound=MogcslConfig)
-
-
-class Mogcsl(EncoderNetwork[Config]):
+class Mogcsl[Config: MogcslConfig](EncoderNetwork[Config]):
     """Predicts the next item from the state, the step and the goal that the session went on to reach.
 
     Eq. 2's "Concat" is a stack of three tokens and Eq. 4's "MLP" one linear layer, as in the released code.

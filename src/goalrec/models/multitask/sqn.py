@@ -1,6 +1,6 @@
 """SQN: self-supervised Q-learning (Xin et al. 2020) on the weighted sum of the objectives' rewards."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -48,10 +48,7 @@ class Turn(NamedTuple):
         return self.other.q.at(self.other.encoder(states), self.rivals.codes[best, None])[:, 0]
 
 
-Config = TypeVar("Config", bound=SqnConfig)
-
-
-class Sqn(EncoderNetwork[Config]):
+class Sqn[Config: SqnConfig](EncoderNetwork[Config]):
     """Two copies of an encoder with a softmax head and a Q head. A coin picks which learns; the first one ranks.
 
     The Q head only regularises the encoder. The largest weight is scaled to a reward of 1.

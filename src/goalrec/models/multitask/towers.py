@@ -56,7 +56,7 @@ class PeConfig(TowersConfig):
     """Shared by the other objectives."""
 
     @model_validator(mode="after")
-    def floors_fit(self) -> "PeConfig":
+    def floors_fit(self) -> PeConfig:
         if self.click_floor + self.other_floor > 1:
             raise ValueError("click_floor and other_floor add up to more than 1")
         return self

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -81,10 +81,7 @@ class AgentConfig(NetworkConfig):
     """Of later rewards."""
 
 
-Config = TypeVar("Config", bound=AgentConfig)
-
-
-class Agent(Network[Config]):
+class Agent[Config: AgentConfig](Network[Config]):
     """A network that learns by showing items to the log's own visitors, in the ratings environment.
 
     A request cannot say that an item was shown and ignored, so such an item leaves the state as it was in training too.

@@ -41,7 +41,7 @@ class Paths(NamedTuple):
     """[rows, paths] Below `MASKED / 2` for a path that took an edge that is not there."""
 
     @classmethod
-    def at_users(cls, users: Tensor) -> "Paths":
+    def at_users(cls, users: Tensor) -> Paths:
         nowhere = torch.zeros(len(users), 1, 0, dtype=torch.int64, device=users.device)
         return cls(nowhere, nowhere, users.new_zeros(len(users), 1))
 

@@ -1,6 +1,6 @@
 """SASRec: self-attentive sequential recommendation (Kang and McAuley, 2018)."""
 
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -22,10 +22,7 @@ class SasrecConfig(TransformerConfig):
     """`binary` is the paper's: cross-entropy of the target and of one random item."""
 
 
-Config = TypeVar("Config", bound=SasrecConfig)
-
-
-class Sasrec(Network[Config], Generic[Config]):
+class Sasrec[Config: SasrecConfig](Network[Config]):
     """A causal transformer that predicts the next item at every position.
 
     Departure: the default loss is a softmax, with which published implementations score a third higher.

@@ -44,7 +44,7 @@ class TransformerConfig(NetworkConfig):
     weight_decay: float = Field(0.1, ge=0)
 
     @model_validator(mode="after")
-    def _heads_divide_width(self) -> "TransformerConfig":
+    def _heads_divide_width(self) -> TransformerConfig:
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         return self
