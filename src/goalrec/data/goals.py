@@ -10,6 +10,7 @@ STEPS = 50
 """Goal statistics are kept for each step up to this one; later steps share the last row."""
 PAUSE_QUANTILE = 0.95
 REST_DISCOUNT = 0.5
+EVENTS_AT_ONCE = 2**16
 
 
 def goals(log: Log, discount: float = 1.0) -> np.ndarray:
@@ -37,9 +38,11 @@ def _sum_along(values: np.ndarray, following: np.ndarray, discount: float) -> np
     sums = values.copy()
     active = np.flatnonzero(following >= 0)
     while len(active) and discount > 1e-9:
-        ahead = following[active]
-        sums[active] += np.float32(discount) * sums[ahead]
-        following[active] = following[ahead]
+        # Slices keep the copies small. Chains lead forward, so none reads what an earlier one has changed.
+        for part in np.array_split(active, 1 + len(active) // EVENTS_AT_ONCE):
+            ahead = following[part]
+            sums[part] += np.float32(discount) * sums[ahead]
+            following[part] = following[ahead]
         active = active[following[active] >= 0]
         discount *= discount
     return sums

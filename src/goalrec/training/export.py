@@ -1,6 +1,7 @@
 """From a torch network to a `Scorer`, to ONNX, and back from a model file."""
 
 import io
+import threading
 import warnings
 from collections.abc import Mapping
 from typing import Any, Self, TypeGuard
@@ -15,7 +16,7 @@ from goalrec.data.windows import GAP_BUCKETS, START, Window
 from goalrec.inference.index import Index, IndexFiles, exported_scorer
 from goalrec.inference.model_file import Bundle
 from goalrec.inference.quantising import index_files
-from goalrec.inference.runtime import GraphFiles
+from goalrec.inference.runtime import GraphFiles, usable_cores
 from goalrec.inference.scoring import Factors, ItemTables, Query, Scorer, Scores, Steer, from_named, named
 from goalrec.models import network_type
 from goalrec.models.base import Network
@@ -53,16 +54,17 @@ class TorchIndex(Index):
     takes_windows = True
 
     def __init__(self, network: FactoredNetwork[Any]) -> None:
-        super().__init__(network.schema.n_items, threads=1)
-        self.network = network
+        super().__init__(network.schema.n_items, usable_cores())
+        self.network, self._lock = network, threading.Lock()
         self._source: ItemTables[Tensor] | None = None
 
     @torch.no_grad()
     def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:
-        if (tables := self.network.tables()) is not self._source:
-            self._source = tables
-            self.open(index_files(to_arrays(tables)))
-        return to_arrays(self.network.factors(to_tensors(query, tables.prior.device), tables))
+        with self._lock:  # Only the scans that follow run side by side; torch has threads of its own.
+            if (tables := self.network.tables()) is not self._source:
+                self.open(index_files(to_arrays(tables)))
+                self._source = tables
+            return to_arrays(self.network.factors(to_tensors(query, tables.prior.device), tables))
 
 
 def live_scorer(network: Network[Any]) -> Scorer:

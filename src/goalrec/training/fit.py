@@ -173,7 +173,11 @@ class _Fitting:
         effort = min(1.0, (self.settings.max_time or math.inf) / UNHURRIED)
         validation = Validation(model, parts.tuning, effort)
         until = FIRST_PHASE_TIME if log is not None else 0.85
-        steps = self.train(network, with_held_out(data, model, parts.tuning), lambda: validation(model), until)
+
+        def validate() -> float:
+            return validation(Recommender(model.bundle, live_scorer(network)))  # Its index is freed after each round.
+
+        steps = self.train(network, with_held_out(data, model, parts.tuning), validate, until)
         with trainer.interruptible():
             if not trainer.interrupted:
                 turn_knobs(network, model, validation)
