@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from goalrec.models.default.network import Goalrec
-from goalrec.training.feeding import feed
+from goalrec.training.feeding import resident
 from goalrec.training.knowledge import study
 from tests.planted import aisle_log
 
@@ -22,7 +22,7 @@ def test_the_loss_never_reads_a_value_back_from_its_device(copying, monkeypatch)
     network.to(meta)
     sampler = stage.loss.args[1]
     vars(sampler).update({name: value.to(meta) for name, value in vars(sampler).items() if torch.is_tensor(value)})
-    stage.loss(next(feed(stage.batches, meta, padded=True)(np.random.default_rng(0)))).backward()
+    stage.loss(next(resident(stage.batches, meta)(np.random.default_rng(0)))).backward()
     assert network.items.own.weight.grad.is_meta
 
 

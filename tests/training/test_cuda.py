@@ -3,7 +3,6 @@
 import subprocess
 import sys
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -13,7 +12,6 @@ import goalrec
 from goalrec.models.default.network import Goalrec
 from goalrec.training import feeding, trainer
 from goalrec.training.knowledge import study
-from goalrec.training.replay import Replay
 from tests.planted import aisle_events, aisle_log
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -33,31 +31,11 @@ def ndcg(model):
 
 
 @pytest.mark.parametrize("settings", KINDS)
-def test_a_replayed_step_gives_the_gradients_of_an_ordinary_one(settings):
-    network, stage = first_stage(**settings)
-
-    def learn(batch):
-        loss = stage.loss(batch)
-        loss.backward()
-        return loss.detach()
-
-    def outcome(way, batch, seed):
-        network.zero_grad()
-        torch.manual_seed(seed)
-        return way(batch).clone(), [p.grad.to_dense().clone() for p in network.parameters() if p.grad is not None]
-
-    replay = Replay(learn, network, CUDA)
-    for seed, batch in enumerate(feeding.feed(stage.batches, CUDA, padded=True)(np.random.default_rng(0))):
-        outcome(replay, batch, seed)  # A recording draws random numbers of its own.
-        torch.testing.assert_close(outcome(replay, batch, seed), outcome(learn, batch, seed), rtol=1e-3, atol=1e-5)
-
-
-@pytest.mark.parametrize("settings", KINDS)
 def test_no_step_waits_for_the_gpu(settings, monkeypatch):
     network, stage = first_stage(**settings)
     monkeypatch.setattr(trainer, "LOSS_CHECK_STEPS", 1000)
     steps = iter(range(1, 100))
-    # Only the first steps record a graph, and the round's end reads the loss.
+    # The first steps set libraries up, and the round's end reads the loss.
     stage.after_step = lambda _: torch.cuda.set_sync_debug_mode("error" if 30 <= next(steps) < 40 else "default")
     try:
         assert trainer.Trainer().run(network, stage, steps=40).steps == 40

@@ -61,7 +61,7 @@ class Batch[Array](NamedTuple):
     weights: Array
     """[rows, columns] 1 where the target counts, 0 in padding and mere context."""
     counted: Array
-    """[targets] The indices of those ones in the flattened rows. A padded batch lists every cell."""
+    """[targets] The indices of those ones in the flattened rows."""
     labels: dict[str, Array]
     """[rows, columns, ...] Each per-event array that was asked for, at the target's event."""
 
@@ -78,33 +78,6 @@ class Layout(NamedTuple):
     weights: Any
     counted: Any
     labels: dict[str, Any]
-
-
-class Padding:
-    """Pads each layout to the largest so far, so that their shapes soon stop changing."""
-
-    def __init__(self) -> None:
-        self._rows = self._windows = self._pairs = 0
-
-    def __call__(self, layout: Layout) -> Layout:
-        self._rows = max(self._rows, len(layout.real))
-        grids, labels = [_lengthened(grid, self._rows) for grid in layout[:-2]], layout.labels
-        if labels:
-            # These two vary much between batches. The added pairs belong to a last window, which has no columns.
-            self._windows = max(self._windows, 1 << len(labels["reach"]).bit_length())
-            self._pairs = max(self._pairs, 1 << labels["earlier"].shape[1].bit_length())
-            windows, items = labels["earlier"]
-            earlier = _lengthened(windows, self._pairs, self._windows - 1), _lengthened(items, self._pairs)
-            labels = {
-                "window": _lengthened(labels["window"], self._rows),
-                "reach": _lengthened(labels["reach"], self._windows),
-                "earlier": np.stack(earlier),
-            }
-        return Layout._make([*grids, np.arange(grids[0].size), labels])
-
-
-def _lengthened(values: np.ndarray, length: int, filler: int = 0) -> np.ndarray:
-    return np.concatenate([values, np.full((length - len(values), *values.shape[1:]), filler, values.dtype)])
 
 
 class Columns(NamedTuple):

@@ -63,9 +63,6 @@ class Stage:
     continues: bool = True
     """Whether it runs again when a trained model learns further events. Pretraining does not."""
     mixed_precision: bool = True
-    replayable: bool = False
-    """Whether a GPU may record the loss once and replay it: it takes padded `Batches`, does the same operations for all
-    of one shape, draws only on the device, and reads no value back."""
     after_step: Callable[[Any], None] | None = None
     """Called with the batch once the parameters have moved."""
     after_epoch: Callable[[], None] | None = None

@@ -21,7 +21,6 @@ from goalrec.training.checkpoints import Checkpoints, State
 from goalrec.training.feeding import feed
 from goalrec.training.optimiser import Optimiser
 from goalrec.training.progress import ProgressBar
-from goalrec.training.replay import Replay
 from goalrec.training.settings import RunSettings
 from goalrec.training.team import Team
 
@@ -122,7 +121,6 @@ class _StageRun:
         began = time.perf_counter()
         self.number, self.team = len(trainer.records), trainer.team
         self.bfloat16 = stage.mixed_precision and self.settings.uses_bfloat16()
-        self.replays = stage.replayable and self.device.type == "cuda"
         self.optimiser = Optimiser(network, stage, self.bfloat16)
         self.record = StageRecord(name=stage.name)
         self.best: State = {}
@@ -144,11 +142,10 @@ class _StageRun:
 
     def train(self) -> None:
         record, batches = self.record, self.batches()
-        learn = Replay(self.learn, self.network, self.device) if self.replays else self.learn
         try:
             with ProgressBar(record.name, self.settings.progress if self.team.rank == 0 else False) as bar:
                 while record.stopped is None:
-                    self.conclude_round(self.run_round(learn, batches, bar), bar)
+                    self.conclude_round(self.run_round(batches, bar), bar)
         except KeyboardInterrupt:
             record.stopped = "interrupted"
         if self.best:
@@ -160,7 +157,7 @@ class _StageRun:
 
     def batches(self) -> Iterator[Any]:
         """Every epoch has its own seed, so that a resumed run sees the batches that it would have seen."""
-        record, source = self.record, feed(self.team.share(self.stage.batches), self.device, self.replays)
+        record, source = self.record, feed(self.team.share(self.stage.batches), self.device)
         while True:
             rng = np.random.default_rng([self.settings.seed, self.number, record.epoch])
             for batch in itertools.islice(source(rng), record.steps_in_epoch, None):
@@ -172,12 +169,6 @@ class _StageRun:
             if self.stage.after_epoch:
                 self.stage.after_epoch()
 
-    def learn(self, batch: Any) -> Tensor:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            loss = self.stage.loss(batch)
-        loss.backward()
-        return loss.detach()
-
     def pool(self, loss: Tensor) -> tuple[Tensor, float]:
         """Average the team's gradients. Its mean loss and share of the time spent let all decide alike."""
         spent = (time.perf_counter() - self.started) / self.budget
@@ -187,7 +178,7 @@ class _StageRun:
         loss, mean_spent = self.team.average(self.optimiser.dense, self.optimiser.sparse, figures)
         return loss, float(mean_spent) if self.budget < math.inf else 0.0
 
-    def run_round(self, learn: Callable[[Any], Tensor], batches: Iterator[Any], bar: ProgressBar) -> float:
+    def run_round(self, batches: Iterator[Any], bar: ProgressBar) -> float:
         """Take a round's steps, and return their mean loss."""
         record, stage, began = self.record, self.stage, time.perf_counter()
         seeds = np.random.default_rng([self.settings.seed, self.number, record.steps])
@@ -196,7 +187,10 @@ class _StageRun:
         total, taken = torch.zeros((), device=self.device), 0
         warm_up = min(WARM_UP_STEPS, 1 + self.limit // 10)
         for taken, batch in enumerate(itertools.islice(batches, self.round_steps), 1):
-            loss, spent = self.pool(learn(batch))
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+                loss = stage.loss(batch)
+            loss.backward()
+            loss, spent = self.pool(loss.detach())
             falling = 1.0 if self.average else max(0.0, 1 - max(record.steps / self.limit, spent))
             record.steps += 1
             done = max(record.steps / self.limit, spent)

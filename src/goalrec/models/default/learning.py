@@ -57,7 +57,7 @@ def declare_stages(network: Goalrec, data: TrainingSet) -> list[Stage]:
     tallied = first_visits & batches.labels["closed"] & (log.steps > 0)
     network.rewards.tally(log.items[tallied], batches.labels["earned"][tallied], log.influence[tallied])
     loss = partial(network_loss, network, sampler)
-    stages = [Stage("network", others, batches, loss, config, averages=True, replayable=True)]
+    stages = [Stage("network", others, batches, loss, config, averages=True)]
     if data.held_out is not None:
         held_out = _batches(network, data.held_out, BLEND_BATCH)
         if len(log.objectives) > 1:
@@ -91,7 +91,7 @@ def _reward_stage(network: Goalrec, batches: Batches, held_out: Batches) -> Stag
     limit = min(REWARD_STEPS / len(batches), network.config.epochs)
     schedule = network.config.model_copy(update={"epochs": limit, "patience": 3, "min_gain": 0.0005})
     parameters, loss = network.rewards.parameters(), partial(reward_loss, network)
-    return Stage("rewards", parameters, batches, loss, schedule, score=score, continues=False, replayable=True)
+    return Stage("rewards", parameters, batches, loss, schedule, score=score, continues=False)
 
 
 def _batches(network: Goalrec, data: TrainingSet, size: int) -> Batches:
@@ -142,7 +142,7 @@ def predict(network: Goalrec, batch: Batch[Tensor], encoded: Encoded, goal_share
         revisit = network.copying.outcomes(states, chosen_keys, (places - 1 - column).clamp(min=0)) * repeat[..., None]
     outputs = network.rewards.outputs
     return Predicted(
-        weights=batch.weights * (known | repeat) / batch.weights.sum(),
+        weights=batch.weights * (known | repeat) / len(batch.counted),
         repeat=repeat,
         aimed=aimed,
         encoded=encoded,
