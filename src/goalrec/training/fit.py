@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from goalrec.data.batches import TrainingSet
@@ -74,14 +75,14 @@ def fit(
     settings = parse_options(RunSettings, run | {"progress": progress})
     check_size(log)
     _refuse_impressions(log)
-    share = float(np.clip(HELD_OUT_EVENTS / len(log), *HELD_OUT_SHARES))
-    parts = divide(log, validation, share, seed)
+    pa.default_memory_pool().release_unused()  # Arrow keeps the memory of a table that was read and then dropped.
     if model in RULES:
+        parts = divide(log, validation, seed)
         if config:
             raise GoalrecError(f"The model {model!r} has no settings, so leave out {next(iter(config))!r}.")
         return _fit_rule(model, log if refit else parts.train, parts.train, parts.reported)
     with settings.own_randomness():
-        return _Fitting(model, dict(config or {}), settings).run(log if refit else None, parts)
+        return _Fitting(model, dict(config or {}), settings).run(log, validation, refit)
 
 
 class Parts(NamedTuple):
@@ -93,12 +94,13 @@ class Parts(NamedTuple):
     """[events] Which events of the whole log are in either."""
 
 
-def divide(log: Log, protocol: Protocol, share: float, seed: int) -> Parts:
+def divide(log: Log, protocol: Protocol, seed: int) -> Parts:
     """Under a time split, settings are chosen on random sessions of the older part.
 
     Where items are short-lived, the newest events are mostly on items that training never saw. They give an honest
     report, but no sign of whether training still helps.
     """
+    share = float(np.clip(HELD_OUT_EVENTS / len(log), *HELD_OUT_SHARES))
     train, reported = split(log, protocol, share, seed)
     if reported.protocol != "time":
         return Parts(train, reported, reported, reported.in_source)
@@ -148,22 +150,20 @@ class _Fitting:
         self.discount = parse_options(self.kind.config_type, overrides, f"setting of {name}").discount
         self.started = time.perf_counter()
 
-    def run(self, log: Log | None, parts: Parts) -> Recommender:
-        bundle, network, steps = self.validated(log, parts)
+    def run(self, log: Log, protocol: Protocol, refit: bool) -> Recommender:
+        bundle, network, steps, held = self.validated(divide(log, protocol, self.settings.seed), refit)
         with self.trainer.interruptible():
-            if log is not None and not self.trainer.interrupted:
-                bundle, network = self.learn_the_rest(bundle, network, log, parts.held, steps)
+            if refit and not self.trainer.interrupted:
+                bundle, network = self.learn_the_rest(bundle, network, log, held, steps)
         return finish(bundle, network, self.trainer)
 
-    def validated(self, log: Log | None, parts: Parts) -> tuple[Bundle, Network[Any], dict[str, int]]:
-        """Train on the training part, set the dial and write the report."""
+    def validated(self, parts: Parts, refit: bool) -> tuple[Bundle, Network[Any], dict[str, int], np.ndarray]:
+        """Train on the training part, set the dial and write the report. Only `parts.held` outlives this call."""
         bundle, data = study(parts.train, self.name, self.discount)
         data = replace(data, core_seconds=self.core_seconds())
         values = self.kind.suggest(data) | self.overrides | self.kind.measure(data)
         config = parse_options(self.kind.config_type, values, f"setting of {self.name}")
-        identity = json.dumps(
-            [self.name, self.settings.seed, log is None, config.model_dump(), data.schema.model_dump()]
-        )
+        identity = json.dumps([self.name, self.settings.seed, not refit, config.model_dump(), data.schema.model_dump()])
         digest = hashlib.sha256(identity.encode() + bundle.sketch.tobytes()).hexdigest()
         self.trainer = trainer = Trainer(self.settings, digest, self.started)
         torch.manual_seed(self.settings.seed)
@@ -172,7 +172,7 @@ class _Fitting:
         model = Recommender(bundle, live_scorer(network)).with_manifest(context=config.context, dial=dial)
         effort = min(1.0, (self.settings.max_time or math.inf) / UNHURRIED)
         validation = Validation(model, parts.tuning, effort)
-        until = FIRST_PHASE_TIME if log is not None else 0.85
+        until = FIRST_PHASE_TIME if refit else 0.85
 
         def validate() -> float:
             return validation(Recommender(model.bundle, live_scorer(network)))  # Its index is freed after each round.
@@ -183,7 +183,8 @@ class _Fitting:
                 turn_knobs(network, model, validation)
                 model = calibrate(model, validation)
                 model = model.with_manifest(calibration=reward_calibration(model, validation.targets))
-        return model.with_manifest(validation=_report(model, parts.reported, effort)).bundle, network, steps
+        bundle = model.with_manifest(validation=_report(model, parts.reported, effort)).bundle
+        return bundle, network, steps, parts.held
 
     def core_seconds(self) -> float | None:
         """The time budget, where it may shape the network: runs that resume or join each other must agree on that."""
