@@ -6,6 +6,8 @@ import onnx
 from goalrec.inference.index import IndexFiles, scan_width
 from goalrec.inference.scoring import ItemTables
 
+ITEMS_AT_ONCE = 2**12
+
 # A query gets seven bits, since processors without VNNI add pairs of products in sixteen. Each row has its own unit,
 # so that no row depends on another, and the unit divides the bias's weight, so that this is not rounded.
 SCAN = """
@@ -39,11 +41,13 @@ def index_files(tables: ItemTables[np.ndarray]) -> IndexFiles:
 
 def scan_graph(*parts: np.ndarray) -> bytes:
     """The graph in which `unit · rough` is about the product of a query and a 1 with each item's `parts`."""
-    steps = np.concatenate([np.abs(part).max(0) for part in parts]).clip(1e-9) / 127
+    steps = np.concatenate([np.maximum(part.max(0), -part.min(0)) for part in parts]).clip(1e-9) / 127
     table, first = np.zeros((len(steps), scan_width(len(parts[0]))), np.int8), 0
     for part in parts:
         columns = slice(first, first := first + part.shape[1])
-        table[columns, : len(part)] = np.rint(part / steps[columns]).astype(np.int8).T
+        for start in range(0, len(part), ITEMS_AT_ONCE):
+            items = part[start : start + ITEMS_AT_ONCE]
+            table[columns, start : start + len(items)] = np.rint(items / steps[columns]).astype(np.int8).T
     model = onnx.parser.parse_model(SCAN)
     constants = {"table": table, "steps": steps, "bias_step": steps[-1:]}
     model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in constants.items())

@@ -49,26 +49,23 @@ class TorchScorer:
 
 
 class TorchIndex(Index):
-    """`TorchScorer` for a large catalogue on the CPU. It quantises the items anew when they have changed."""
+    """`TorchScorer` for a large catalogue on the CPU, with the items as they were when it was made."""
 
     takes_windows = True
 
     def __init__(self, network: FactoredNetwork[Any]) -> None:
         super().__init__(network.schema.n_items, usable_cores())
-        self.network, self._lock = network, threading.Lock()
-        self._source: ItemTables[Tensor] | None = None
+        self.network, self._tables, self._lock = network, network.tables(), threading.Lock()
+        self.open(index_files(to_arrays(self._tables)))
 
     @torch.no_grad()
     def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:
         with self._lock:  # Only the scans that follow run side by side; torch has threads of its own.
-            if (tables := self.network.tables()) is not self._source:
-                self.open(index_files(to_arrays(tables)))
-                self._source = tables
-            return to_arrays(self.network.factors(to_tensors(query, tables.prior.device), tables))
+            return to_arrays(self.network.factors(to_tensors(query, self._tables.prior.device), self._tables))
 
 
 def live_scorer(network: Network[Any]) -> Scorer:
-    """The quickest scorer of a network that is still in training."""
+    """The quickest scorer of a network in evaluation mode. After further training, take a new one."""
     if isinstance(network, FactoredNetwork) and network.device.type == "cuda":
         return GpuIndex(network)
     return TorchIndex(network) if _is_indexed(network) and network.device.type == "cpu" else TorchScorer(network)

@@ -29,7 +29,7 @@ from goalrec.models.base import Network
 from goalrec.nn.stage import Stage
 from goalrec.training.calibration import calibrate, first_dial, reward_calibration, turn_knobs
 from goalrec.training.continuing import finish, train_on
-from goalrec.training.export import live_scorer
+from goalrec.training.export import TorchScorer, live_scorer
 from goalrec.training.knowledge import study
 from goalrec.training.settings import RunSettings
 from goalrec.training.team import launched
@@ -169,15 +169,16 @@ class _Fitting:
         torch.manual_seed(self.settings.seed)
         network = self.kind(config, data.schema).to(trainer.device)
         dial = first_dial(self.kind.steering, len(data.schema.objectives))
-        model = Recommender(bundle, live_scorer(network)).with_manifest(context=config.context, dial=dial)
+        model = Recommender(bundle, TorchScorer(network)).with_manifest(context=config.context, dial=dial)
         effort = min(1.0, (self.settings.max_time or math.inf) / UNHURRIED)
         validation = Validation(model, parts.tuning, effort)
         until = FIRST_PHASE_TIME if refit else 0.85
 
-        def validate() -> float:
-            return validation(Recommender(model.bundle, live_scorer(network)))  # Its index is freed after each round.
+        def current() -> Recommender:
+            return Recommender(model.bundle, live_scorer(network))
 
-        steps = self.train(network, with_held_out(data, model, parts.tuning), validate, until)
+        steps = self.train(network, with_held_out(data, model, parts.tuning), lambda: validation(current()), until)
+        model = current()
         with trainer.interruptible():
             if not trainer.interrupted:
                 turn_knobs(network, model, validation)

@@ -224,6 +224,7 @@ class _StageRun:
             with self.average.applied():
                 self.network.eval()
                 score = self.team.agree(self.validate())
+                self.network.train()  # It drops what it prepared for scoring, which makes room for the copy below.
                 if all(score > point.score for point in record.curve if point.score is not None):
                     self.best = {name: value.detach().clone() for name, value in self.network.state_dict().items()}
                     record.best_step = record.steps

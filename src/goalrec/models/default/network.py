@@ -165,11 +165,20 @@ class Goalrec(FactoredNetwork[GoalrecConfig]):
         An item's traits are its full ones, and last its exposure.
         """
         if self._tables is None:
-            with torch.no_grad():
-                codes = torch.arange(self.schema.n_items, device=self.items.counts.device)
-                vectors = torch.cat([self.items(part) for part in codes.split(ITEMS_AT_ONCE)])
-                traits = torch.cat([self.full_traits(codes, vectors), self.items.exposure()[:, None]], 1)
-                prior, near = self.blend.popularity * self.items.prior(codes), self.neighbours
-                ballots = self.blend.ballots(self.items.counts, near.together)
-                self._tables = ItemTables(vectors, prior, traits, near.codes, ballots)
+            self._tables = self._item_tables()
         return self._tables
+
+    @torch.no_grad()
+    def _item_tables(self) -> ItemTables[Tensor]:
+        """Filled a slice at a time, since the steps on the way would take as much memory again."""
+        items, near, blend, exposure = self.items, self.neighbours, self.blend, self.items.exposure()
+        codes = torch.arange(self.schema.n_items, device=exposure.device)
+        filled: list[Tensor] = []
+        for part in codes.split(ITEMS_AT_ONCE):
+            vectors = items(part)
+            traits = torch.cat([self.full_traits(part, vectors), exposure[part, None]], 1)
+            slices = vectors, traits, blend.ballots(items.counts[part], near.together[part])
+            filled = filled or [values.new_empty(len(codes), values.shape[1]) for values in slices]
+            for table, values in zip(filled, slices, strict=True):
+                table[part] = values
+        return ItemTables(filled[0], blend.popularity * items.prior(codes), filled[1], near.codes, filled[2])
