@@ -178,8 +178,8 @@ class _Fitting:
             return Recommender(model.bundle, live_scorer(network))
 
         steps = self.train(network, with_held_out(data, model, parts.tuning), lambda: validation(current()), until)
-        model = current()
         with trainer.interruptible():
+            model = current()
             if not trainer.interrupted:
                 turn_knobs(network, model, validation)
                 model = calibrate(model, validation)

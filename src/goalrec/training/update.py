@@ -20,7 +20,7 @@ from goalrec.inference.rules import RULES
 from goalrec.models.base import Network
 from goalrec.nn.stage import Stage
 from goalrec.training.continuing import finish, train_on
-from goalrec.training.export import live_scorer, restore_network
+from goalrec.training.export import TorchScorer, live_scorer, restore_network
 from goalrec.training.knowledge import study_more
 from goalrec.training.settings import RunSettings
 from goalrec.training.trainer import Trainer
@@ -82,7 +82,7 @@ def update(model: Recommender, log: Log, *, retire_after: str | None = None, **r
     compared = reported_sample(model, hold(log, held, newest.protocol))
     with trainer.settings.own_randomness():
         interim, network = _learn(trainer, model, network, log.select(~held), fresh[~held], PASSES, 0.7)
-        after = _report(interim, compared)
+        after = _report(interim if network is None else Recommender(interim.bundle, live_scorer(network)), compared)
         updated = interim
         if not trainer.interrupted:
             updated, network = _learn(trainer, interim, network, log, held, LAST_PASSES, 0.95)
@@ -158,7 +158,7 @@ def _learn(
         return math.ceil(max(steps, min(4 * steps, passes * STEPS_PER_PASS))), RATE
 
     network = train_on(trainer, network, replace(data, replay=replay), "new events", pace, until)
-    return Recommender(bundle, live_scorer(network)), network
+    return Recommender(bundle, TorchScorer(network)), network
 
 
 def _report(model: Recommender, held_out: HeldOut) -> Report:

@@ -80,12 +80,13 @@ class Goalrec(FactoredNetwork[GoalrecConfig]):
         traits = self.rewards.traits.rows(codes) + self.rewards.likeness(vectors)
         return shrunk(traits, look_up(self.rewards.tallies[:, 0], codes) * known)
 
-    def full_traits(self, codes: Tensor, vectors: Tensor | None = None) -> Tensor:
+    def full_traits(self, codes: Tensor, vectors: Tensor | None = None, lifts: Tensor | None = None) -> Tensor:
         """[..., rank + objectives + 1] Learned traits, counted lifts and a 1.
 
         The network never trains on the lifts, since each training event is counted in its own item's.
         """
-        return F.pad(torch.cat([self.traits(codes, vectors), self.rewards.lifts(codes)], -1), (0, 1), value=1)
+        lifts = self.rewards.lifts(codes) if lifts is None else lifts
+        return F.pad(torch.cat([self.traits(codes, vectors), lifts], -1), (0, 1), value=1)
 
     def tastes(self, window: Window[Tensor], encoded: Encoded) -> Tensor:
         known, codes = self.items.known(window.items)
@@ -173,10 +174,11 @@ class Goalrec(FactoredNetwork[GoalrecConfig]):
         """Filled a slice at a time, since the steps on the way would take as much memory again."""
         items, near, blend, exposure = self.items, self.neighbours, self.blend, self.items.exposure()
         codes = torch.arange(self.schema.n_items, device=exposure.device)
+        lifts = self.rewards.lifts(codes)  # Once, since it sums over the catalogue.
         filled: list[Tensor] = []
         for part in codes.split(ITEMS_AT_ONCE):
             vectors = items(part)
-            traits = torch.cat([self.full_traits(part, vectors), exposure[part, None]], 1)
+            traits = torch.cat([self.full_traits(part, vectors, lifts[part]), exposure[part, None]], 1)
             slices = vectors, traits, blend.ballots(items.counts[part], near.together[part])
             filled = filled or [values.new_empty(len(codes), values.shape[1]) for values in slices]
             for table, values in zip(filled, slices, strict=True):
