@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -11,7 +12,8 @@ import goalrec
 from goalrec.data.splits import hold_all
 from goalrec.evaluation.reranking import reranked
 from goalrec.evaluation.targets import Targets
-from goalrec.inference.index import Index, OnnxIndex
+from goalrec.inference.index import Index, OnnxIndex, Scan
+from goalrec.inference.quantising import scan_graph
 from goalrec.models.default.network import Goalrec
 from goalrec.training.calibration import first_dial
 from goalrec.training.continuing import finish
@@ -87,6 +89,36 @@ def test_a_batch_on_several_threads_equals_single_requests(model, options):
     histories = some_histories(400)
     threaded = goalrec.Recommender(model.bundle, OnnxIndex(model.bundle.graph, model.bundle.index, threads=2))
     assert threaded.recommend_many(histories, **options)[::7] == [model.recommend(h, **options) for h in histories[::7]]
+
+
+def test_threads_that_share_a_request_find_the_same(model):
+    sharing = OnnxIndex(model.bundle.graph, model.bundle.index)
+    sharing.open(model.bundle.index, sharing=2)
+    for history in some_histories(12):
+        assert goalrec.Recommender(model.bundle, sharing).recommend(history) == model.recommend(history)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="The system cannot fork.")
+def test_a_process_forked_after_a_shared_request_answers_and_ends(model, tmp_path):
+    model.save(path := tmp_path / "large.goalrec")
+    script = """import goalrec, os, signal, sys
+model = goalrec.load(sys.argv[1])
+model.scorer.open(model.bundle.index, sharing=2)
+before, child = model.recommend(["i1"]), os.fork()
+signal.alarm(30)
+sys.exit(model.recommend(["i1"]) != before or bool(child and os.waitpid(child, 0)[1]))"""
+    subprocess.run([sys.executable, "-c", script, path], check=True)
+
+
+def test_the_combined_scan_of_earlier_formats_steers_alike(model):
+    earlier, (vectors, prior, traits, *_) = OnnxIndex(model.bundle.graph, model.bundle.index), model.scorer.tables
+    earlier.scans = {
+        "logits": earlier.scans["logits"],
+        "steered": Scan(scan_graph(np.hstack([vectors, traits]), prior)),
+    }
+    histories, prefer = some_histories(12), {"purchase": 1}
+    found = goalrec.Recommender(model.bundle, earlier).recommend_many(histories, prefer=prefer)
+    assert found == model.recommend_many(histories, prefer=prefer) != model.recommend_many(histories)
 
 
 def test_reranking_through_the_index_equals_reranking_every_item(model):

@@ -36,6 +36,17 @@ def test_the_quick_sum_of_exponentials_is_close_and_passes_blanks_by(rough, unit
     assert found == pytest.approx(np.exp(unit * (np.array(rough) - max(rough))).sum(), rel=0.04)
 
 
+@unhurried
+@given(st.lists(st.tuples(*[st.integers(-(10**6), 10**6)] * 2), min_size=1), st.tuples(*[st.floats(1e-13, 1)] * 2))
+def test_scans_of_any_two_units_add_up(pairs, units):
+    total, added = (
+        (np.array([rough], np.int32), np.array([[unit]], np.float32))
+        for rough, unit in zip(zip(*pairs, strict=True), units, strict=True)
+    )
+    kernels.add_scans(total, added)
+    assert (total[0] * total[1])[0] == pytest.approx(np.array(pairs) @ units, abs=2 * max(units))
+
+
 def test_the_errors_of_many_quick_exponentials_cancel():
     rough = np.random.default_rng(0).integers(-3000, 0, 20_000, np.int32)
     assert kernels._exp_sum(rough, 0, np.float32(0.002)) == pytest.approx(np.exp(0.002 * rough).sum(), rel=0.002)

@@ -62,7 +62,7 @@ def test_a_truncated_file_gives_one_message(aisle_model_file, tmp_path, kept):
     ("change", "message"),
     [
         (lambda name, content: content[::-1] if name == "graph.onnx" else content, "checksums"),
-        (lambda name, content: content.replace(b'"format_version": 3', b'"format_version": 99'), "Upgrade goalrec"),
+        (lambda name, content: content.replace(b'"format_version": ', b'"format_version": 9'), "Upgrade goalrec"),
         (lambda name, content: content.replace(b"goalrec-model", b"goalrec-policy"), "not a goalrec model"),
         (lambda name, content: b"[]", "not a goalrec model"),
     ],

@@ -38,7 +38,7 @@ def serve(
     workers
         Processes, each with its own copy of the model. One for each core gives the most requests a second.
     threads
-        Threads with which a worker scores a batch.
+        Threads with which a worker scores a batch, or a request on a large catalogue.
     stock
         A file of the only items to offer, one id a line. It is reloaded when it changes.
     api_key

@@ -3,8 +3,8 @@
 import numpy as np
 
 from goalrec.data.windows import Window
-from goalrec.inference.index import Index, OnnxIndex
-from goalrec.inference.quantising import index_files
+from goalrec.inference.index import Index, IndexFiles, OnnxIndex
+from goalrec.inference.quantising import scan_graph
 from goalrec.inference.recommender import Recommender
 from goalrec.inference.scoring import Factors, Query, Scores, window_of
 from goalrec.inference.steering import objective_code
@@ -46,7 +46,9 @@ class _BoostedIndex(Index):
         super().__init__(index.n_items, index.threads)
         self._index, self._boosts = index, boosts
         self.takes_windows = index.takes_windows
-        self.open(index_files(index.tables._replace(traits=np.column_stack([index.tables.traits, boosts]))))
+        traits = np.column_stack([index.tables.traits, boosts])
+        self.open(IndexFiles(index.tables._replace(traits=traits), {"traits": scan_graph(traits)}))
+        self.scans["logits"] = index.scans["logits"]
 
     def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:
         plain = self._index.factors(query)

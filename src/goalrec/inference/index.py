@@ -1,6 +1,7 @@
 """The scorer of a large catalogue."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ SPARE = 14
 """How many more than k items are scored exactly, besides a tenth of k."""
 EXACT_RANKS = 100
 ROWS_PER_TASK = 384
+ITEMS_PER_THREAD, MOST_SHARING = 2**15, 8
+LINGER_US = 2000
+"""Waking a thread takes nearly as long as its half of a scan, so it waits awake for a request that follows closely."""
 
 
 class IndexFiles(NamedTuple):
@@ -26,7 +30,25 @@ class IndexFiles(NamedTuple):
 
     tables: ItemTables[np.ndarray]
     scans: Mapping[str, bytes]
-    """Graphs of quantised products with every item: of its `logits`, and of those and its traits when `steered`."""
+    """Graphs of quantised products with every item: of its `logits` and of its `traits`.
+
+    Formats 2 and 3 have `steered`, the sum of both, in place of the latter.
+    """
+
+
+class Scan:
+    """Gives rough scores [rows, columns] in int32, and their unit [rows, 1]."""
+
+    def __init__(self, graph: bytes, threads: int = 1) -> None:
+        """The `threads` share a lone row's scan. In a batch, each is busy with rows of its own."""
+        self._file, self._threads, self._graph = graph, threads, Graph(graph, 1)
+
+    def __call__(self, query: np.ndarray, lone: bool = False) -> tuple[np.ndarray, ...]:
+        return tuple((self._shared if lone and self._threads > 1 else self._graph)({"query": query}).values())
+
+    @cached_property
+    def _shared(self) -> Graph:
+        return Graph(self._file, self._threads, LINGER_US)
 
 
 class Index:
@@ -36,14 +58,15 @@ class Index:
     rows_at_once = ROWS_PER_TASK
 
     def __init__(self, n_items: int, threads: int) -> None:
-        """The `threads` take whole chunks of a batch, since a single call is too short to be worth sharing out."""
+        """The `threads` take whole chunks of a batch."""
         self.n_items, self.threads = n_items, threads
 
-    def open(self, files: IndexFiles) -> None:
+    def open(self, files: IndexFiles, sharing: int = 1) -> None:
+        """That many threads share the logits of a single request."""
         from goalrec.inference.search import Search  # Deferred: Numba is slow to load, and most models never search.
 
-        self._search_type = Search
-        self.tables, self.scans = files.tables, {name: Graph(scan, 1) for name, scan in files.scans.items()}
+        self._search_type, self.tables = Search, files.tables
+        self.scans = {name: Scan(scan, sharing if name == "logits" else 1) for name, scan in files.scans.items()}
 
     def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:
         raise NotImplementedError
@@ -66,7 +89,7 @@ class Index:
 class OnnxIndex(Index):
     def __init__(self, graphs: GraphFiles, files: IndexFiles, threads: int | None = None) -> None:
         super().__init__(len(files.tables.prior), threads or usable_cores())
-        self.open(files)
+        self.open(files, min(self.threads, self.n_items // ITEMS_PER_THREAD, MOST_SHARING))
         self.network, self.takes_windows = ExportedNetwork(graphs, 1, files.tables.named()), graphs.plain is not None
 
     def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:

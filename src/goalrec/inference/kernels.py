@@ -16,7 +16,7 @@ LOG2_E = math.log2(math.e)
 BITS_OF_ONE = (127 - 0.0575) * 2**23
 """Those of the float 1, less what makes `_exp_sum` right on average."""
 LARGE_SHARE = 0.04
-Scan = tuple[np.ndarray, np.ndarray]
+Rough = tuple[np.ndarray, np.ndarray]
 """Rough scores [rows, columns] in int32, and their unit [rows, 1]."""
 Tables = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The items' vectors, prior and traits."""
@@ -67,7 +67,7 @@ def compiled(checked: bool) -> Callable[[Callable[..., Any]], Any]:
 
 @compiled(checked=True)
 def contend(
-    first: int, logits: Scan, ranked: Scan, steered: bool, depth: int, rows: Rows, tables: Tables, found: Contenders
+    first: int, logits: Rough, ranked: Rough, steered: bool, depth: int, rows: Rows, tables: Tables, found: Contenders
 ) -> None:
     """Fill `found` from row `first` on. Unless the rows are `steered`, the two scans are the same arrays.
 
@@ -96,6 +96,17 @@ def contend(
         _shortlist(rough, maxima, codes[columns:], scratch)
         _score(row, normaliser, steered, rows, tables, rough, codes[columns:], scores[columns:])
         _score(row, normaliser, steered, rows, tables, rough, found.wanted[row], found.wanted_scores[row])
+
+
+@compiled(checked=False)
+def add_scans(total: Rough, added: Rough) -> None:
+    """Each row takes the coarser of its two units, in which the sum cannot overflow."""
+    for row in range(len(total[0])):
+        unit, sums, terms = max(total[1][row, 0], added[1][row, 0]), total[0][row], added[0][row]
+        kept, taken = total[1][row, 0] / unit, added[1][row, 0] / unit
+        for item in range(min(len(sums), len(terms))):
+            sums[item] = np.int32(np.float32(sums[item]) * kept + np.float32(terms[item]) * taken)
+        total[1][row, 0] = unit
 
 
 @compiled(checked=False)

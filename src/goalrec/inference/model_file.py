@@ -23,7 +23,7 @@ from goalrec.inference.runtime import GraphFiles
 from goalrec.inference.scoring import ItemTables
 from goalrec.inference.steering import Dial
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _TABLES = ("counts", "earned", "last_seen", "retired", "sketch")
 _SCANS = "scans/"
 _GRAPHS = ("graph.onnx", "plain.onnx")

@@ -35,14 +35,16 @@ scan (float[rows, width] query) => (int32[rows, items] rough, float[rows, 1] uni
 def index_files(tables: ItemTables[np.ndarray]) -> IndexFiles:
     vectors, prior, traits = tables[:3]
     prior = prior - (prior.min() + prior.max()) / 2  # No softmax notices, and it halves the step.
-    scans = {"logits": scan_graph(vectors, prior[:, None]), "steered": scan_graph(vectors, traits, prior[:, None])}
-    return IndexFiles(tables._replace(prior=prior), scans)
+    return IndexFiles(
+        tables._replace(prior=prior), {"logits": scan_graph(vectors, prior), "traits": scan_graph(traits)}
+    )
 
 
-def scan_graph(*parts: np.ndarray) -> bytes:
-    """The graph in which `unit · rough` is about the product of a query and a 1 with each item's `parts`."""
+def scan_graph(vectors: np.ndarray, bias: np.ndarray | None = None) -> bytes:
+    """The graph in which `unit · rough` is about the product of a query with each item's vector, plus its bias."""
+    parts = vectors, (np.zeros(len(vectors), np.float32) if bias is None else bias)[:, None]
     steps = np.concatenate([np.maximum(part.max(0), -part.min(0)) for part in parts]).clip(1e-9) / 127
-    table, first = np.zeros((len(steps), scan_width(len(parts[0]))), np.int8), 0
+    table, first = np.zeros((len(steps), scan_width(len(vectors))), np.int8), 0
     for part in parts:
         columns = slice(first, first := first + part.shape[1])
         for start in range(0, len(part), ITEMS_AT_ONCE):

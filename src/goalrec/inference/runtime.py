@@ -5,8 +5,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
@@ -15,25 +17,45 @@ from goalrec.inference.scoring import Query, Scores, named
 
 CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 SMALL_CATALOGUE = 2**14
+# Or ONNX Runtime reports its use to Microsoft. It reads this as it loads, before any call could stop it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 class Graph:
-    def __init__(self, graph: bytes, threads: int | None = None) -> None:
-        import onnxruntime  # Deferred: rules and non-exportable models never need it.
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or usable_cores()
-        options.log_severity_level = 3
-        # Workers spin between the operators of one call, but leave the cores to others once it ends.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    def __init__(self, graph: bytes, threads: int | None = None, linger_us: int = 0) -> None:
+        """Its workers spin between the operators of one call, and for `linger_us` after it."""
+        self._file, self._threads, self._linger_us = graph, threads or usable_cores(), linger_us
         # The export drops the inputs that a network ignores.
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._outputs = [node.name for node in self._session.get_outputs()]
+        if self._threads > 1:
+            _WITH_WORKERS.add(self)
 
     def __call__(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         outputs = self._session.run(self._outputs, {name: arrays[name] for name in self._inputs})
         return dict(zip(self._outputs, outputs, strict=True))
+
+    @cached_property
+    def _session(self) -> Any:
+        import onnxruntime  # Deferred: rules and non-exportable models never need it.
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self._threads
+        options.log_severity_level = 3
+        entry = "intra_op.spin_duration_us" if self._linger_us else "force_spinning_stop"
+        options.add_session_config_entry(f"session.{entry}", str(self._linger_us or 1))
+        return onnxruntime.InferenceSession(self._file, options, providers=["CPUExecutionProvider"])
+
+
+def _dismiss_workers() -> None:
+    """A forked process has none of them, and would wait for them for ever when it ends."""
+    for graph in list(_WITH_WORKERS):
+        vars(graph).pop("_session", None)
+
+
+_WITH_WORKERS: WeakSet[Graph] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_dismiss_workers)
 
 
 class GraphFiles(NamedTuple):

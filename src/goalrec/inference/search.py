@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from goalrec.inference.index import DEPTH, EXACT_RANKS, shortlist_size
-from goalrec.inference.kernels import BLANK, Contenders, Rows, best, contend, count_reaching
+from goalrec.inference.index import DEPTH, EXACT_RANKS, Scan, shortlist_size
+from goalrec.inference.kernels import BLANK, Contenders, Rows, add_scans, best, contend, count_reaching
 from goalrec.inference.ranking import NEVER, Top
-from goalrec.inference.runtime import Graph
 from goalrec.inference.scoring import MASKED, Factors, ItemTables, Scores
 
-ROWS_PER_SCAN = 12
-"""Few enough for their rough scores to stay in the processor's cache."""
+ROWS_PER_SCAN = 24
+"""Enough to be worth reading the items for, and few enough for their rough scores to stay in the processor's cache."""
 NO_CODES, NO_BANS = np.empty(0, np.int64), np.empty(0, bool)
 
 
@@ -23,7 +22,7 @@ class Search:
         factors: Factors[np.ndarray],
         window_items: np.ndarray,
         tables: ItemTables[np.ndarray],
-        scans: Mapping[str, Graph],
+        scans: Mapping[str, Scan],
     ) -> None:
         self._factors, self._tables, self._scans = factors, tables[:3], scans
         self._steered = factors.taste is not None and bool(factors.taste.any())
@@ -107,13 +106,15 @@ class Search:
         self._found = Contenders(*Top.empty(n_rows, columns + size), normalisers, wanted, wanted_scores)
         for first in range(0, n_rows, ROWS_PER_SCAN):
             part = slice(first, first + ROWS_PER_SCAN)
-            logits = ranked = self._scan("logits", rows.state[part])
-            if self._steered:
-                ranked = self._scan("steered", np.hstack([rows.state[part], rows.taste[part]]))
+            logits = self._scans["logits"](rows.state[part], lone=n_rows == 1)
+            ranked = self._with_traits(part, logits) if self._steered else logits
             contend(first, logits, ranked, self._steered, DEPTH, rows, self._tables, self._found)
             if read:
                 read(part, *ranked)
         self._shortlisted = size
 
-    def _scan(self, name: str, query: np.ndarray) -> tuple[np.ndarray, ...]:
-        return tuple(self._scans[name]({"query": query}).values())
+    def _with_traits(self, part: slice, logits: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+        if "steered" in self._scans:
+            return self._scans["steered"](np.hstack([self._rows.state[part], self._rows.taste[part]]))
+        add_scans(ranked := self._scans["traits"](self._rows.taste[part]), logits)
+        return ranked
