@@ -28,9 +28,11 @@ class Data:
         self.n_items = int(self.train["item"].max()) + 1
         self.popular = self.train["item"].value_counts().index[:K].tolist()
         self.groups: dict[str, list[tuple[list[dict], int]]] = {}
-        for _, rows in events[~events["trained"]].groupby("session", sort=False):
-            session = rows[["item", "event", "time"]].to_dict("records")
-            for step in np.flatnonzero(rows["target"]):
+        tested = events[~events["trained"]]
+        records, targets = tested[["item", "event", "time"]].to_dict("records"), tested["target"].to_numpy()
+        for rows in tested.groupby("session", sort=False).indices.values():
+            session = [records[row] for row in rows]
+            for step in np.flatnonzero(targets[rows]):
                 history, (item, event, _) = session[:step], session[step].values()
                 names = ["views" if event == "view" else "deeper events"] if event else []
                 names += ["new items"] if history and all(item != seen["item"] for seen in history) else []

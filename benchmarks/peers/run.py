@@ -33,10 +33,10 @@ PEERS = tomllib.loads((HERE / "settings.toml").read_text())
 PEER_PYTHON = "3.11"
 """RecTools and RecBole do not install on ours. uv fetches this one if the machine lacks it."""
 QUALITY_SECONDS, SPEED_ROUNDS = 60, 3
-LONGEST_RACE, PATIENCE = 400, 16
-"""A peer's race ends after so many seconds, or so many times goalrec's."""
-BUDGETS = (6, 8, 10, 12, 16, 20, 24, 32, 48)
-"""goalrec's `max_time` in the race."""
+PATIENCE, LONGEST_RACE = 16, 1600
+"""A peer's race ends after so many times goalrec's, or so many seconds."""
+BUDGETS, PLOTTED_BEYOND = (6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96), 2
+"""goalrec's `max_time` in the race, up to so many times what it needed."""
 
 
 def shop_events() -> pd.DataFrame:
@@ -128,6 +128,8 @@ def main() -> None:
     if arguments.movielens:
         data, longest = bench.data("movielens", lambda: rating_events(arguments.movielens)), LONGEST_RACE
         for library, settings in entries("race", [{"max_time": budget} for budget in BUDGETS]):
+            if settings.get("max_time", 0) > PLOTTED_BEYOND * longest / PATIENCE:
+                continue
             limits = {"seconds": longest, "goal": summary.GOAL, "first_check": 20, "check_every": 1.25}
             jobs.append(bench.run(library, "race", data, settings, threads, **limits))
             # A run that is slower than another peer's cannot be the fastest.
