@@ -88,7 +88,8 @@ def test_fine_tuning_improves_on_poor_data_and_leaves_the_original_alone():
 
 
 @pytest.mark.parametrize("algorithm", ["ddpg", "sac", "td3"])
-def test_an_expert_learns_and_acts_as_its_agent_does(algorithm, monkeypatch):
+def test_an_expert_learns_and_acts_as_its_agent_does(algorithm, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     agents, make = [], baselines3.make_agent
     monkeypatch.setattr(baselines3, "make_agent", lambda *arguments: agents.append(make(*arguments)) or agents[0])
     config = {"steps": 1600, "updates": 200, "snapshots": 1, "episodes": 16, "batch_size": 64, "hidden": [32, 16]}
@@ -96,6 +97,7 @@ def test_an_expert_learns_and_acts_as_its_agent_does(algorithm, monkeypatch):
     played = collect(expert, Arena(Darts), 16)
     assert played.returns.mean() > 3.2
     assert played.actions == pytest.approx(agents[0].predict(played.observations, deterministic=True)[0], abs=1e-4)
+    assert not list(tmp_path.glob("SB3-*"))
 
 
 def test_mistakes_are_named(mixed, policy):

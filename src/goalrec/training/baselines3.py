@@ -10,6 +10,7 @@ from goalrec.errors import GoalrecError
 
 try:
     import stable_baselines3
+    from stable_baselines3.common.logger import Logger
     from stable_baselines3.common.noise import NormalActionNoise
     from stable_baselines3.common.vec_env import VecEnv
 except ModuleNotFoundError:
@@ -59,7 +60,7 @@ class ScaledArena(VecEnv):
 def make_agent(algorithm: str, env: ScaledArena, plan: ExpertConfig, seed: int) -> Any:
     zeros = np.zeros(env.arena.action_bounds.shape[1])
     noise = {"action_noise": NormalActionNoise(zeros, zeros + plan.noise)}
-    return getattr(stable_baselines3, algorithm.upper())(
+    agent = getattr(stable_baselines3, algorithm.upper())(
         "MlpPolicy",
         env,
         learning_rate=plan.learning_rate,
@@ -73,3 +74,5 @@ def make_agent(algorithm: str, env: ScaledArena, plan: ExpertConfig, seed: int) 
         device="cpu",
         **({"ent_coef": f"auto_{plan.entropy}"} if algorithm == "sac" else noise),
     )
+    agent.set_logger(Logger(None, []))  # Its own would leave a temporary folder behind at every call of `learn`.
+    return agent
