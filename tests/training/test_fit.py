@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,8 @@ import goalrec
 from goalrec import GoalrecError
 from goalrec.envs.shop import Shop
 from goalrec.training.optimiser import Optimiser
+from goalrec.training.settings import RunSettings
+from goalrec.training.trainer import Trainer
 from tests.planted import AISLES, SHELF, aisle_events, aisle_log
 
 QUICK = {"epochs": 14, "batch_size": 256}
@@ -60,6 +63,11 @@ def test_a_spent_time_budget_still_gives_a_model():
     model = goalrec.fit(aisle_log(), max_time=0.001)
     assert [(record["stopped"], record["steps"]) for record in model.manifest.training[:2]] == [("time", 1)] * 2
     assert len(model.recommend([])) == 10
+
+
+def test_slow_preparation_leaves_time_to_train():
+    late = Trainer(RunSettings(max_time=1000), started=time.perf_counter() - 5000)
+    assert late.seconds_for([1], until=0.65) == pytest.approx(350, rel=0.1)
 
 
 def test_a_loss_that_is_not_finite_stops_training():

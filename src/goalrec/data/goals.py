@@ -36,12 +36,13 @@ def rest_credit(log: Log) -> np.ndarray:
 def _sum_along(values: np.ndarray, following: np.ndarray, discount: float) -> np.ndarray:
     """Sum along chains of events by pointer doubling, in log(length) passes. A chain ends at -1."""
     sums = values.copy()
+    rows = sums.view((np.void, sums.itemsize * sums.shape[1]))[:, 0]  # NumPy scatters whole rows faster this way.
     active = np.flatnonzero(following >= 0)
     while len(active) and discount > 1e-9:
         # Slices keep the copies small. Chains lead forward, so none reads what an earlier one has changed.
         for part in np.array_split(active, 1 + len(active) // EVENTS_AT_ONCE):
             ahead = following[part]
-            sums[part] += np.float32(discount) * sums[ahead]
+            rows[part] = (sums.take(part, 0) + np.float32(discount) * sums.take(ahead, 0)).view(rows.dtype)[:, 0]
             following[part] = following[ahead]
         active = active[following[active] >= 0]
         discount *= discount

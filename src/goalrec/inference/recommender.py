@@ -28,6 +28,8 @@ from goalrec.inference.steering import Aim, choose_aim
 SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
 FEWEST_ROWS = 16
+SCORES_PER_TASK = 2**24
+"""On a large catalogue, that is worth a thread however few rows it takes."""
 Seen = tuple[np.ndarray, np.ndarray]
 Filter = Callable[[np.ndarray, Rankable], Seen]
 """Applies a request's filters to the candidates of some histories, and returns what those have `seen`."""
@@ -192,8 +194,9 @@ class Recommender:
             work(Chunk(rows, candidates, filtered(rows, candidates)))
 
         most_rows = index.rows_at_once if index else _rows_in_cache(n_scored)
-        if threads > 1 and len(histories) > ROWS_PER_TASK:
-            in_threads(score, self._windows(histories, min(most_rows, ROWS_PER_TASK)), threads)
+        if threads > 1 and len(histories) > min(ROWS_PER_TASK, max(FEWEST_ROWS, SCORES_PER_TASK // max(n_scored, 1))):
+            each = max(FEWEST_ROWS, -(-len(histories) // threads))
+            in_threads(score, self._windows(histories, min(most_rows, ROWS_PER_TASK, each)), threads)
         else:
             for chunk in self._windows(histories, most_rows):
                 score(chunk)

@@ -31,6 +31,8 @@ LOSS_CHECK_STEPS = 25
 """Reading the loss makes a GPU wait, so it is not read at every step."""
 STAGE_RESERVE = 0.08
 """The least share of the time left that is kept for each later stage."""
+PREPARATION = 0.3
+"""The most of a time budget that preparing the log can use up. Overrunning is better than an untrained model."""
 Validate = Callable[[], float]
 
 
@@ -85,6 +87,8 @@ class Trainer:
         """The time for the first of some stages, which must end when the share `until` of the budget is spent."""
         if self.settings.max_time is None:
             return None
+        if not self.records:
+            self.started = max(self.started, time.perf_counter() - PREPARATION * self.settings.max_time)
         share = min(lengths[0] / sum(lengths), 1 - STAGE_RESERVE * (len(lengths) - 1))
         return max(share * (until * self.settings.max_time - (time.perf_counter() - self.started)), 1e-3)
 
