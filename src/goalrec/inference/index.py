@@ -78,8 +78,7 @@ class Index:
         return self._search(query)
 
     def _search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Search:
-        factors = self.factors(query)  # First, since it may open new tables.
-        return self._search_type(factors, window_of(query).items, self.tables, self.scans)
+        return self._search_type(self.factors(query), window_of(query).items, self.tables, self.scans)
 
     def serves(self, k: int) -> bool:
         """Whether a shortlist for k items is a small part of the catalogue."""

@@ -29,7 +29,6 @@ SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
 FEWEST_ROWS = 16
 SCORES_PER_TASK = 2**24
-"""On a large catalogue, that is worth a thread however few rows it takes."""
 Seen = tuple[np.ndarray, np.ndarray]
 Filter = Callable[[np.ndarray, Rankable], Seen]
 """Applies a request's filters to the candidates of some histories, and returns what those have `seen`."""
@@ -194,7 +193,7 @@ class Recommender:
             work(Chunk(rows, candidates, filtered(rows, candidates)))
 
         most_rows = index.rows_at_once if index else _rows_in_cache(n_scored)
-        if threads > 1 and len(histories) > min(ROWS_PER_TASK, max(FEWEST_ROWS, SCORES_PER_TASK // max(n_scored, 1))):
+        if threads > 1 and len(histories) > _rows_worth_a_thread(n_scored):
             each = max(FEWEST_ROWS, -(-len(histories) // threads))
             in_threads(score, self._windows(histories, min(most_rows, ROWS_PER_TASK, each)), threads)
         else:
@@ -299,6 +298,10 @@ class Recommender:
 
 def _rows_in_cache(n_items: int) -> int:
     return max(FEWEST_ROWS, SCORES_PER_CHUNK // n_items)
+
+
+def _rows_worth_a_thread(n_items: int) -> int:
+    return min(ROWS_PER_TASK, max(FEWEST_ROWS, SCORES_PER_TASK // max(n_items, 1)))
 
 
 def _query(window: Window[np.ndarray], aim: Aim, asked: np.ndarray | None = None) -> Query[np.ndarray]:
