@@ -110,7 +110,7 @@ def goalrec_result(data: Data, job: dict) -> dict:
     import goalrec
     from goalrec.inference.batch import recommend_log
 
-    for module in ("goalrec.training.fit", "goalrec.data.reading", "torch._dynamo"):  # Imports are timed for nobody.
+    for module in ("goalrec.training.fit", "goalrec.data.reading"):  # Imports are timed for nobody.
         importlib.import_module(module)
 
     columns = ["session", "item", "time"] + ["event"] * bool(data.train["event"][0])

@@ -2,16 +2,16 @@ import pytest
 import torch
 
 from goalrec.nn.attention import Dropout
-from goalrec.nn.tables import IMAGINED_STEPS, RowAdagrad, Table
+from goalrec.nn.tables import IMAGINED_STEPS, Table
 
 
 def test_a_sparse_step_is_adagrad_on_the_touched_rows_alone():
     table = Table(5, 2, sparse=True)
-    optimiser, before = RowAdagrad([table], lr=0.1), table.weight.detach().clone()
+    before = table.weight.detach().clone()
     for _ in range(2):
         (table.rows(torch.tensor([3])) * torch.tensor([3.0, -4.0])).sum().backward()
-        optimiser.step()
-        optimiser.zero_grad()
+        table.adagrad_step(0.1)
+        table.zero_grad()
     moved = table.weight.detach() - before
     assert moved[3].tolist() == pytest.approx(
         [-0.1 * g * sum((12.5 * (IMAGINED_STEPS + n)) ** -0.5 for n in (1, 2)) for g in (3, -4)], abs=1e-6

@@ -1,8 +1,5 @@
 """Tables with a row for each item, whose training step costs the same however many items there are."""
 
-from collections.abc import Iterable
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -13,7 +10,7 @@ whole step, and rare items would be mostly noise."""
 
 
 class Table(nn.Module):
-    """[rows, width] vectors. A sparse table is trained by `RowAdagrad`, on only the rows that a batch touches."""
+    """[rows, width] vectors. A sparse table is trained by `adagrad_step`, on only the rows that a batch touches."""
 
     squares: Tensor
 
@@ -36,30 +33,22 @@ class Table(nn.Module):
             return F.embedding(codes, self.weight, sparse=True)
         return look_up(self.weight, codes)
 
+    @torch.no_grad()
+    def adagrad_step(self, rate: float) -> None:
+        """Adagrad with one accumulator for each row."""
+        if (gradient := self.weight.grad) is None:
+            return
+        # A row that occurs several times is not summed first: that would take a sort, and learns no better.
+        rows, values = gradient._indices()[0], gradient._values()
+        squares = torch.linalg.vector_norm(values, dim=1).square_() / values.shape[1]
+        self.squares.index_add_(0, rows, squares)
+        floor = IMAGINED_STEPS * squares.mean() + 1e-30
+        steps = self.squares.index_select(0, rows).add_(floor).rsqrt_().mul_(-rate)
+        self.weight.index_add_(0, rows, values.mul_(steps[:, None]))
+
 
 def look_up(table: Tensor, codes: Tensor) -> Tensor:
     """`table[codes]` by `index_select`, whose backward pass on a CPU is several times faster than an embedding's."""
     if torch.jit.is_tracing():  # One operator in a graph, where the other form takes eleven.
         return table[codes]
     return table.index_select(0, codes.flatten()).view(*codes.shape, *table.shape[1:])
-
-
-class RowAdagrad(torch.optim.Optimizer):
-    """Adagrad with one accumulator for each row of a sparse `Table`."""
-
-    def __init__(self, tables: Iterable[Table], lr: float) -> None:
-        self.tables = list(tables)
-        super().__init__([table.weight for table in self.tables], {"lr": lr})
-
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        for table in self.tables:
-            if (gradient := table.weight.grad) is None:
-                continue
-            # A row that occurs several times is not summed first: that would take a sort, and learns no better.
-            rows, values = gradient._indices()[0], gradient._values()
-            squares = torch.linalg.vector_norm(values, dim=1).square_() / values.shape[1]
-            table.squares.index_add_(0, rows, squares)
-            floor = IMAGINED_STEPS * squares.mean() + 1e-30
-            steps = table.squares[rows].add_(floor).rsqrt_().mul_(-self.param_groups[0]["lr"])
-            table.weight.index_add_(0, rows, values.mul_(steps[:, None]))
