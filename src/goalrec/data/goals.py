@@ -11,6 +11,8 @@ STEPS = 50
 PAUSE_QUANTILE = 0.95
 REST_DISCOUNT = 0.5
 EVENTS_AT_ONCE = 2**16
+SAMPLE = 2_000_000
+"""About the most events, in whole sessions, of which mean goals are taken."""
 
 
 def goals(log: Log, discount: float = 1.0) -> np.ndarray:
@@ -73,7 +75,11 @@ def goal_statistics(log: Log, discount: float = 1.0) -> GoalStatistics:
     known = goal_known(log) & ~log.outsized[log.sessions]
     if not known.any():
         known = np.ones(len(log), bool)
-    values, steps = goals(log, discount)[known], np.minimum(log.steps[known], STEPS - 1)
+    values = goals(log, discount)
+    largest = np.array([column.max(where=known, initial=0) for column in values.T])
+    sessions = log.sessions[known]
+    sample = np.flatnonzero(known)[(sessions - sessions[0]) % (1 + len(sessions) // SAMPLE) == 0]
+    values, steps = values[sample], np.minimum(log.steps[sample], STEPS - 1)
     reached = np.minimum(np.arange(STEPS), steps.max())
 
     def mean_by_step(column: np.ndarray, chosen: np.ndarray | slice) -> np.ndarray:
@@ -82,4 +88,4 @@ def goal_statistics(log: Log, discount: float = 1.0) -> GoalStatistics:
 
     mean = np.stack([mean_by_step(column, slice(None)) for column in values.T], 1)
     high = np.stack([mean_by_step(column, column > mean[steps, k]) for k, column in enumerate(values.T)], 1)
-    return GoalStatistics(mean.astype(np.float32), np.maximum(high, mean).astype(np.float32), values.max(0))
+    return GoalStatistics(mean.astype(np.float32), np.maximum(high, mean).astype(np.float32), largest)

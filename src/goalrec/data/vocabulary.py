@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -49,8 +50,7 @@ class Vocabulary:
 
     def lookup(self, ids: Iterable[str]) -> np.ndarray:
         """The code of each id, or -1."""
-        codes = self.codes
-        return np.fromiter((codes.get(item, -1) for item in ids), np.int32)
+        return np.fromiter(map(self.codes.get, ids, repeat(-1)), np.int32)
 
 
 def recode(log: Log, vocabulary: Vocabulary, event_names: list[str]) -> Log:
@@ -60,8 +60,9 @@ def recode(log: Log, vocabulary: Vocabulary, event_names: list[str]) -> Log:
     """
     if log.item_ids is vocabulary.ids and log.event_names == event_names:
         return log
-    items = vocabulary.lookup(log.item_ids)
-    unknown = np.flatnonzero((items < 0) & (np.bincount(log.items, minlength=len(items)) > 0))
+    occurring, items = np.flatnonzero(np.bincount(log.items)), np.zeros(len(log.item_ids), np.int32)
+    items[occurring] = vocabulary.lookup(map(log.item_ids.__getitem__, occurring.tolist()))
+    unknown = np.flatnonzero(items < 0)
     items[unknown] = len(vocabulary) + np.arange(len(unknown))
     unknown_ids = [log.item_ids[code] for code in unknown.tolist()]
     known_events = event_codes(event_names)

@@ -19,6 +19,8 @@ DEPTH = 32
 SPARE = 14
 """How many more than k items are scored exactly, besides a tenth of k."""
 EXACT_RANKS = 100
+ROWS_PER_SCAN = 24
+"""Enough to be worth reading the items for, and few enough for their rough scores to stay in the processor's cache."""
 ROWS_PER_TASK = 384
 ITEMS_PER_THREAD, MOST_SHARING = 2**15, 8
 LINGER_US = 2000
@@ -56,6 +58,8 @@ class Index:
 
     takes_windows = False
     rows_at_once = ROWS_PER_TASK
+    fewest_rows = ROWS_PER_SCAN
+    """Searches of fewer are worth joining."""
 
     def __init__(self, n_items: int, threads: int) -> None:
         """The `threads` take whole chunks of a batch."""

@@ -216,8 +216,8 @@ def _lift(log_chance: float, votes: float) -> float:
 
 
 @compiled(checked=False)
-def _votes_for(item: int, voted: np.ndarray, votes: np.ndarray) -> np.float32:
-    total = np.float32(0)
+def _votes_for(item: int, voted: np.ndarray, votes: np.ndarray) -> float:
+    total = 0.0  # In float64, so that the order of the sum, which padding changes, does not show.
     for vote in range(min(len(voted), len(votes))):
         total += votes[vote] * np.float32(voted[vote] == item)
     return total

@@ -29,6 +29,8 @@ SCORES_PER_CHUNK = 2**22
 EVENTS_PER_CHUNK = 2**13
 FEWEST_ROWS = 16
 SCORES_PER_TASK = 2**24
+Part = tuple[np.ndarray, Window[np.ndarray]]
+"""The numbers of some histories of one length, and their window."""
 Seen = tuple[np.ndarray, np.ndarray]
 Filter = Callable[[np.ndarray, Rankable], Seen]
 """Applies a request's filters to the candidates of some histories, and returns what those have `seen`."""
@@ -186,19 +188,26 @@ class Recommender:
 
         bare = getattr(scorer, "takes_windows", False) and not aim.steers
 
-        def score(chunk: tuple[np.ndarray, Window[np.ndarray]]) -> None:
-            rows, window = chunk
+        def candidates_of(window: Window[np.ndarray]) -> Any:
             query: Any = window if bare else _query(window, aim)
-            candidates = index.search(query) if index else Candidates(scorer(query), window.items)
+            return index.search(query) if index else Candidates(scorer(query), window.items)
+
+        def score(parts: list[Part]) -> None:
+            rows, candidates = parts[0][0], candidates_of(parts[0][1])
+            if len(parts) > 1:
+                rows = np.concatenate([rows for rows, _ in parts])
+                candidates = candidates.joined([candidates_of(window) for _, window in parts[1:]])
             work(Chunk(rows, candidates, filtered(rows, candidates)))
 
-        most_rows = index.rows_at_once if index else _rows_in_cache(n_scored)
+        fewest, most = (index.fewest_rows, index.rows_at_once) if index else (1, _rows_in_cache(n_scored))
         if threads > 1 and len(histories) > _rows_worth_a_thread(n_scored):
             each = max(FEWEST_ROWS, -(-len(histories) // threads))
-            in_threads(score, self._windows(histories, min(most_rows, ROWS_PER_TASK, each)), threads)
+            in_threads(
+                score, _gathered(self._windows(histories, min(most, ROWS_PER_TASK, each)), min(fewest, each)), threads
+            )
         else:
-            for chunk in self._windows(histories, most_rows):
-                score(chunk)
+            for parts in _gathered(self._windows(histories, most), fewest):
+                score(parts)
 
     def _request(self, histories: Histories, options: Options) -> tuple[Aim, Filter, np.ndarray | None]:
         for name in options.keys() - Options.__optional_keys__:
@@ -261,9 +270,7 @@ class Recommender:
         manifest = self.manifest.model_copy(update=changes | {"training": [], "validation": None, "calibration": {}})
         return Recommender(replace(self.bundle, manifest=manifest, weights=None, graph=None, index=None), scorer)
 
-    def _windows(
-        self, histories: Histories, most_rows: int | None = None
-    ) -> Iterator[tuple[np.ndarray, Window[np.ndarray]]]:
+    def _windows(self, histories: Histories, most_rows: int | None = None) -> Iterator[Part]:
         return histories.windows(self.manifest.context, most_rows or _rows_in_cache(len(self.items)), EVENTS_PER_CHUNK)
 
     @cached_property
@@ -294,6 +301,17 @@ class Recommender:
                 for row, paths in zip(rows.tolist(), reasons(query), strict=False):
                     for recommendation, path in zip(lists[row], paths, strict=False):
                         recommendation.reason = path
+
+
+def _gathered(parts: Iterable[Part], fewest_rows: int) -> Iterator[list[Part]]:
+    gathered, count = [], 0
+    for part in parts:
+        gathered.append(part)
+        if (count := count + len(part[0])) >= fewest_rows:
+            yield gathered
+            gathered, count = [], 0
+    if gathered:
+        yield gathered
 
 
 def _rows_in_cache(n_items: int) -> int:

@@ -1,16 +1,16 @@
 """Searching a large catalogue: an int8 scan of every item, then exact scores for a shortlist."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from goalrec.inference.index import DEPTH, EXACT_RANKS, Scan, shortlist_size
+from goalrec.data.windows import START
+from goalrec.inference.index import DEPTH, EXACT_RANKS, ROWS_PER_SCAN, Scan, shortlist_size
 from goalrec.inference.kernels import BLANK, Contenders, Rows, add_scans, best, contend, count_reaching
 from goalrec.inference.ranking import NEVER, Top
 from goalrec.inference.scoring import MASKED, Factors, ItemTables, Scores
 
-ROWS_PER_SCAN = 24
-"""Enough to be worth reading the items for, and few enough for their rough scores to stay in the processor's cache."""
 NO_CODES, NO_BANS = np.empty(0, np.int64), np.empty(0, bool)
 
 
@@ -24,7 +24,7 @@ class Search:
         tables: ItemTables[np.ndarray],
         scans: Mapping[str, Scan],
     ) -> None:
-        self._factors, self._tables, self._scans = factors, tables[:3], scans
+        self._factors, self._tables, self._scans = factors, tables, scans
         self._steered = factors.taste is not None and bool(factors.taste.any())
         taste, own = factors.state if factors.taste is None else factors.taste, factors.own  # Read only if steered.
         if own is None:
@@ -32,6 +32,14 @@ class Search:
         bounds = np.zeros(len(window_items) + 1, np.int64)
         self._rows = Rows(*factors[:4], taste, own, window_items, NO_CODES, bounds, NO_BANS)
         self._shortlisted = 0
+
+    def joined(self, others: Sequence[Search]) -> Search:
+        """One search with the rows of all, before any filter. Their windows may differ in length."""
+        searches = [self, *others]
+        parts = zip(*(search._factors._replace(estimates=None) for search in searches), strict=True)
+        factors: list[Any] = [None if arrays[0] is None else _stacked(arrays, 0) for arrays in parts]
+        windows = _stacked([search._rows.window for search in searches], START)
+        return Search(Factors(*factors), windows, self._tables, self._scans)
 
     def remove(self, rows: np.ndarray, codes: np.ndarray) -> None:
         """Take one item from one row, for each pair."""
@@ -69,7 +77,7 @@ class Search:
 
     def in_full(self) -> Scores[np.ndarray]:
         """Every item's exact score, before any filter."""
-        factors, (vectors, prior, traits) = self._factors, self._tables
+        factors, (vectors, prior, traits) = self._factors, self._tables[:3]
         self._find(1, factors.voted.astype(np.int64))
         catalogue = factors.state @ vectors.T
         catalogue += prior
@@ -104,11 +112,12 @@ class Search:
         wanted = NO_CODES.reshape(n_rows, 0) if wanted is None else wanted
         normalisers, wanted_scores = np.empty((n_rows, 1), np.float32), np.empty(wanted.shape, np.float32)
         self._found = Contenders(*Top.empty(n_rows, columns + size), normalisers, wanted, wanted_scores)
-        for first in range(0, n_rows, ROWS_PER_SCAN):
-            part = slice(first, first + ROWS_PER_SCAN)
+        each = -(-n_rows // max(1, round(n_rows / ROWS_PER_SCAN)))
+        for first in range(0, n_rows, each):
+            part = slice(first, first + each)
             logits = self._scans["logits"](rows.state[part], lone=n_rows == 1)
             ranked = self._with_traits(part, logits) if self._steered else logits
-            contend(first, logits, ranked, self._steered, DEPTH, rows, self._tables, self._found)
+            contend(first, logits, ranked, self._steered, DEPTH, rows, self._tables[:3], self._found)
             if read:
                 read(part, *ranked)
         self._shortlisted = size
@@ -118,3 +127,11 @@ class Search:
             return self._scans["steered"](np.hstack([self._rows.state[part], self._rows.taste[part]]))
         add_scans(ranked := self._scans["traits"](self._rows.taste[part]), logits)
         return ranked
+
+
+def _stacked(arrays: Sequence[np.ndarray], padding: int) -> np.ndarray:
+    stack = np.full((sum(map(len, arrays)), max(array.shape[1] for array in arrays)), padding, arrays[0].dtype)
+    first = 0
+    for array in arrays:
+        stack[first : (first := first + len(array)), : array.shape[1]] = array
+    return stack

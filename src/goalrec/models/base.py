@@ -38,7 +38,10 @@ class Network[Config: NetworkConfig](nn.Module):
     updatable: ClassVar[bool] = True
     """Whether it can go on from a log that holds only newer events."""
     knobs: ClassVar[Mapping[str, Sequence[float]]] = {}
-    """Scalar buffers that are set by ranking validation data, and the values to try for each."""
+    """Scalar buffers that are set by ranking validation data, and the values to try for each.
+
+    A knob may weigh a window's items against each other and against the rest, but never reorders the rest.
+    """
 
     def __init__(self, config: Config, schema: Schema) -> None:
         super().__init__()

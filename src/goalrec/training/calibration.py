@@ -30,6 +30,7 @@ HEAD, TOLERATED_HEAD_LOSS = 100, 0.25
 CAUTION = 2.0
 """Standard errors by which an objective should lead `recent`."""
 SHORTFALL_WEIGHT = 3.0
+KNOB_CUTOFF = 10
 KNOB_COST = 0.005
 """Of NDCG for each unit, so that noise alone does not turn a knob from zero."""
 CALIBRATION_BINS = 5
@@ -95,12 +96,15 @@ def turn_knobs(network: Network[Any], model: Recommender, validation: Validation
     if not network.knobs or len(model.manifest.data.event_names) == 1:
         return
     targets = validation.targets
-    recent = ndcg(targets.place(model.rule("recent")).asked.ranks, 10)
+    recent = ndcg(targets.place(model.rule("recent")).asked.ranks, KNOB_CUTOFF)
+    in_reach = ~targets.new | (targets.place(model).unseen.ranks <= KNOB_CUTOFF)
+    movable = Targets(model, replace(validation.held_out, targets=targets.events[in_reach]))
     objectives = [group.members for name, group in validation.solid_groups.items() if name not in (ALL, NEW)]
 
     def merit(knob: Tensor, value: float) -> float:
         knob.fill_(value)
-        gains = ndcg(targets.place(model).asked.ranks, 10) - recent
+        gains = -recent
+        gains[in_reach] += ndcg(movable.place(model).asked.ranks, KNOB_CUTOFF)
         leads = [
             gains[members].mean() - CAUTION * gains[members].std() / members.sum() ** 0.5 for members in objectives
         ]

@@ -19,7 +19,7 @@ SCORES_AT_ONCE, MOST_ROWS = 2**26, 2048
 class GpuIndex(Index):
     """It scores every item exactly, and ranks them on the network's device."""
 
-    takes_windows = True
+    takes_windows, fewest_rows = True, 1
 
     def __init__(self, network: FactoredNetwork[Any]) -> None:
         super().__init__(network.schema.n_items, threads=1)

@@ -33,6 +33,8 @@ STAGE_RESERVE = 0.08
 """The least share of the time left that is kept for each later stage."""
 PREPARATION = 0.3
 """The most of a time budget that preparing the log can use up. Overrunning is better than an untrained model."""
+LEAST_TIME = 0.02
+"""The share of a time budget that a stage gets however late it starts."""
 Validate = Callable[[], float]
 
 
@@ -90,7 +92,8 @@ class Trainer:
         if not self.records:
             self.started = max(self.started, time.perf_counter() - PREPARATION * self.settings.max_time)
         share = min(lengths[0] / sum(lengths), 1 - STAGE_RESERVE * (len(lengths) - 1))
-        return max(share * (until * self.settings.max_time - (time.perf_counter() - self.started)), 1e-3)
+        left = until * self.settings.max_time - (time.perf_counter() - self.started)
+        return max(share * left, LEAST_TIME * self.settings.max_time)
 
     def run(
         self,
