@@ -1,15 +1,19 @@
 import os
+import shutil
 import signal
 import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
+import safetensors.torch
 import torch
 
 import goalrec
 from goalrec import GoalrecError
 from goalrec.envs.shop import Shop
+from goalrec.inference.archive import read_archive
 from goalrec.training.optimiser import Optimiser
 from goalrec.training.settings import RunSettings
 from goalrec.training.trainer import Trainer
@@ -53,6 +57,22 @@ def test_ctrl_c_keeps_the_best_model_and_a_resumed_run_ends_as_an_unbroken_one(m
         goalrec.fit(aisle_log(), config=QUICK, checkpoint=tmp_path, seed=1)
 
 
+def test_a_stored_checkpoint_resumes_with_all_its_moments(monkeypatch, tmp_path):
+    shutil.copytree(Path(__file__).parent / "stored/checkpoint-1", tmp_path, dirs_exist_ok=True)
+    members = read_archive(tmp_path / "stage-0.checkpoint", "checkpoint", 1)[1]
+    stored, found = safetensors.torch.load(members["optimiser.safetensors"]), {}
+
+    def stop(self, rate):
+        found.update(self.state())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Optimiser, "step", stop)
+    config = {"width": 8, "blocks": 1, "epochs": 40, "batch_size": 256}
+    model = goalrec.fit(aisle_log(100), config=config, checkpoint=tmp_path, device="cpu")
+    assert model.manifest.training[0]["best_step"] == 40
+    torch.testing.assert_close(found, {name: value for name, value in stored.items() if "average" not in name})
+
+
 def test_training_stops_early_and_keeps_its_best_round(aisle_model):
     record = aisle_model.manifest.training[0]
     assert record["stopped"] == "converged"
@@ -68,6 +88,7 @@ def test_a_spent_time_budget_still_gives_a_model():
 def test_slow_preparation_leaves_time_to_train():
     late = Trainer(RunSettings(max_time=1000), started=time.perf_counter() - 5000)
     assert late.seconds_for([1], until=0.65) == pytest.approx(350, rel=0.1)
+    assert late.seconds_for([1], until=0.1) == 20
 
 
 def test_a_loss_that_is_not_finite_stops_training():

@@ -24,7 +24,8 @@ from goalrec.training.progress import ProgressBar
 from goalrec.training.settings import RunSettings
 from goalrec.training.team import Team
 
-WARM_UP_STEPS = 30
+WARM_UP_STEPS, WARM_UP_TIME = 30, 0.05
+"""The learning rate rises for so many steps, or that share of a stage's time if it is less."""
 SHORTEST_ROUND, LONGEST_ROUND = 40, 1000
 """A round, the steps between two validations, is an epoch within these bounds."""
 LOSS_CHECK_STEPS = 25
@@ -201,7 +202,7 @@ class _StageRun:
             falling = 1.0 if self.average else max(0.0, 1 - max(record.steps / self.limit, spent))
             record.steps += 1
             done = max(record.steps / self.limit, spent)
-            self.optimiser.step(min(record.steps / warm_up, 1.0) * falling)
+            self.optimiser.step(min(max(record.steps / warm_up, spent / WARM_UP_TIME), 1.0) * falling)
             if self.average:
                 self.average.update(record.steps, now=done >= 1 or taken == self.round_steps)
             if stage.after_step:

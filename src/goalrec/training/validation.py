@@ -30,7 +30,7 @@ def sample(model: Recommender, held_out: HeldOut, most: int, cost: float) -> Hel
 
 def reported_sample(model: Recommender, held_out: HeldOut, effort: float = 1.0) -> HeldOut:
     """The targets of the report that a model keeps."""
-    return sample(model, held_out, 2 * MOST_TARGETS, 3 * effort)
+    return sample(model, held_out, 2 * MOST_TARGETS, 3 * effort**2)
 
 
 class Validation:

@@ -1,6 +1,6 @@
 """The causal transformer over a session's items, event types, time gaps and repeats."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -38,9 +38,7 @@ class Encoder(nn.Module):
         self.description = nn.Linear(GAP_BUCKETS + 2 * n_events + 3, width, bias=False)
         nn.init.normal_(self.description.weight, std=0.05)
         self.dropout = Dropout(config.dropout)
-        self.blocks = nn.ModuleList(
-            Block(width, config.heads, SwiGLU(width, 2 * width), config.block_dropout) for _ in range(config.blocks)
-        )
+        self.blocks = nn.ModuleList(_averaging_block(config) for _ in range(config.blocks))
         # A learned bias by distance stands in for positions. Each head starts with its own liking for the recent.
         # It is kept flat so that weight decay passes it by.
         recency = -torch.arange(config.context).log1p()[:, None, None] * torch.linspace(1.0, 0.25, config.heads)
@@ -81,3 +79,16 @@ class Encoder(nn.Module):
         repeat_rate = (allowed.float() @ repeated) / (positions + 2)
         counts = torch.cat([on_this_item, positions], 2)
         return self.description(torch.cat([gap, kind, (counts + 1).log(), 3 * repeat_rate], 2))
+
+
+def _averaging_block(config: BackboneConfig) -> Block:
+    """At first it only adds a mean of the recent events. From random weights, learning that takes many steps."""
+    feed = SwiGLU(config.width, 2 * config.width)
+    block = Block(config.width, config.heads, feed, config.block_dropout)
+    attention: Any = block.attention
+    for layer in (attention.query, feed.down):
+        nn.init.zeros_(layer.weight)
+    for layer in (attention.value, attention.output):
+        nn.init.eye_(layer.weight)
+    attention.output.weight.data /= config.blocks
+    return block
