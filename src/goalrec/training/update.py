@@ -32,8 +32,8 @@ PASSES, LAST_PASSES = 2.0, 1.0
 """Over the new events before the comparison, and over the compared ones after it."""
 STEPS_PER_PASS = 30
 """Fewer would hardly move the weights, so a pass of very few batches is repeated, up to four times."""
-RATE = 0.5
-"""Of the model's learning rates: it has only a little to add to what it knows."""
+RATE = 0.2
+"""Of the model's learning rates. More would follow a changed site sooner, but a small update would then do harm."""
 
 
 @dataclass(frozen=True)
