@@ -202,9 +202,8 @@ class Recommender:
         fewest, most = (index.fewest_rows, index.rows_at_once) if index else (1, _rows_in_cache(n_scored))
         if threads > 1 and len(histories) > _rows_worth_a_thread(n_scored):
             each = max(FEWEST_ROWS, -(-len(histories) // threads))
-            in_threads(
-                score, _gathered(self._windows(histories, min(most, ROWS_PER_TASK, each)), min(fewest, each)), threads
-            )
+            fewest, most = min(fewest, each), min(most, ROWS_PER_TASK, each)
+            in_threads(score, _gathered(self._windows(histories, most), fewest), threads)
         else:
             for parts in _gathered(self._windows(histories, most), fewest):
                 score(parts)

@@ -47,9 +47,8 @@ class Neighbours(nn.Module):
             starts = np.flatnonzero(run_starts(own))
             rows = own[starts]
             earlier = _summed(together[rows], codes[rows], np.arange(len(rows)), len(codes))
-            codes[rows], together[rows] = _strongest(
-                earlier + _summed(pairs, others, starts, len(codes)), codes.shape[1]
-            )
+            added = _summed(pairs, others, starts, len(codes))
+            codes[rows], together[rows] = _strongest(earlier + added, codes.shape[1])
 
         in_threads(count_around, _by_item(log.items, np.flatnonzero(weights_near[:, span:].any(1))), usable_cores())
         self.codes.copy_(torch.from_numpy(codes))

@@ -97,6 +97,7 @@ def turn_knobs(network: Network[Any], model: Recommender, validation: Validation
         return
     targets = validation.targets
     recent = ndcg(targets.place(model.rule("recent")).asked.ranks, KNOB_CUTOFF)
+    # No knob can lift a new item above others that are new, so most targets need ranking only once.
     in_reach = ~targets.new | (targets.place(model).unseen.ranks <= KNOB_CUTOFF)
     movable = Targets(model, replace(validation.held_out, targets=targets.events[in_reach]))
     objectives = [group.members for name, group in validation.solid_groups.items() if name not in (ALL, NEW)]

@@ -29,6 +29,13 @@ def grow(network: Network[Any], data: TrainingSet) -> Network[Any]:
     return grown
 
 
+def draw_back(grown: Network[Any], network: Network[Any], share: float) -> None:
+    """Move the weights that `grown` took from `network` that share of the way back. New items' rows stay."""
+    for name, old in network.named_parameters():
+        new = grown.get_parameter(name).data
+        _leading(new, old).lerp_(_leading(old.data, new).to(new.device), share)
+
+
 def _leading(tensor: Tensor, other: Tensor) -> Tensor:
     """The part of `tensor` that `other` has too."""
     return tensor[tuple(map(slice, other.shape))]
@@ -64,8 +71,7 @@ def train_on(
         paced = replace(stage, name=f"{stage.name}, {label}", schedule=schedule, averages=averages)
         trainer.run(grown, paced, steps=steps, seconds=seconds)
         if averages:
-            for name, old in network.named_parameters():
-                _leading(grown.get_parameter(name).data, old).lerp_(old.data, kept)
+            draw_back(grown, network, kept)
         if trainer.interrupted:
             break
     return grown.eval()

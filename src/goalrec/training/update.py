@@ -19,7 +19,7 @@ from goalrec.inference.recommender import Recommender
 from goalrec.inference.rules import RULES
 from goalrec.models.base import Network
 from goalrec.nn.stage import Stage
-from goalrec.training.continuing import finish, train_on
+from goalrec.training.continuing import draw_back, finish, train_on
 from goalrec.training.export import TorchScorer, live_scorer, restore_network
 from goalrec.training.knowledge import study_more
 from goalrec.training.settings import RunSettings
@@ -32,8 +32,10 @@ PASSES, LAST_PASSES = 2.0, 1.0
 """Over the new events before the comparison, and over the compared ones after it."""
 STEPS_PER_PASS = 30
 """Fewer would hardly move the weights, so a pass of very few batches is repeated, up to four times."""
-RATE = 0.2
-"""Of the model's learning rates. More would follow a changed site sooner, but a small update would then do harm."""
+RATE = 0.5
+"""Of the model's learning rates: it has only a little to add to what it knows."""
+KEPT = 0.5
+"""The old weights' share in the end, without which a small update does harm. A lower rate would starve new items."""
 
 
 @dataclass(frozen=True)
@@ -157,8 +159,9 @@ def _learn(
         steps = passes * len(stage.batches)
         return math.ceil(max(steps, min(4 * steps, passes * STEPS_PER_PASS))), RATE
 
-    network = train_on(trainer, network, replace(data, replay=replay), "new events", pace, until)
-    return Recommender(bundle, TorchScorer(network)), network
+    grown = train_on(trainer, network, replace(data, replay=replay), "new events", pace, until)
+    draw_back(grown, network, KEPT)
+    return Recommender(bundle, TorchScorer(grown)), grown
 
 
 def _report(model: Recommender, held_out: HeldOut) -> Report:
