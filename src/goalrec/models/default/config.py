@@ -74,7 +74,7 @@ def suggest_backbone(data: TrainingSet) -> dict[str, Any]:
     # A network that will see each event only a few times cannot overfit, and a small one gets further in the time.
     if passes < 6:
         settings |= {"dropout": round(passes / 25, 2), "block_dropout": 0.0}
-    if passes < 2:
+    if passes < 3:
         settings |= {"context": 32, "width": 64, "blocks": 1, "dropout": 0.0, "learning_rate": 0.006}
         settings["batch_size"] = min(2 * settings["batch_size"], 4096)
     return settings
