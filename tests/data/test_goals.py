@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goalrec.data.goals import goal_known, goal_statistics, goals, item_credit
-from tests.planted import log_of
+from tests.planted import aisle_log, log_of
 from tests.strategies import logs
 
 MINUTE = 60 * 10**6
@@ -38,3 +38,13 @@ def test_a_bot_does_not_set_the_usual_goal():
     bot = [(2, 0, time) for time in range(20_000)]
     statistics = goal_statistics(log_of([*visitors, bot], has_clock=False))
     assert statistics.mean[0, 0] == statistics.largest[0] == 2
+
+
+def test_a_sample_of_sessions_gives_about_the_same_means_and_the_same_largest_goal(monkeypatch):
+    log = aisle_log()
+    whole = goal_statistics(log)
+    monkeypatch.setattr("goalrec.data.goals.SAMPLE", len(log) // 2)
+    sampled = goal_statistics(log)
+    assert not np.array_equal(sampled.mean, whole.mean)
+    np.testing.assert_allclose(sampled.mean[:3], whole.mean[:3], rtol=0.15)
+    np.testing.assert_array_equal(sampled.largest, whole.largest)

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 import torch
 
+from goalrec.models.default import rewards
 from goalrec.models.default.network import Goalrec
 from goalrec.training.feeding import resident
 from goalrec.training.knowledge import study
-from tests.planted import aisle_log
+from tests.planted import aisle_log, log_of
 
 
 @pytest.mark.parametrize("copying", [True, False])
@@ -32,3 +33,14 @@ def test_a_short_time_budget_gets_a_smaller_network_with_less_dropout():
     usual, ample, hurried = (Goalrec.suggest(replace(data, core_seconds=seconds)) for seconds in (None, 3600, 20))
     assert ample == usual
     assert all(hurried[name] < usual[name] for name in ("width", "blocks", "dropout"))
+
+
+def test_a_sample_of_a_large_log_misses_no_objective(monkeypatch):
+    """Every second event is a purchase, so a sample of every fourth would hold none."""
+    data = study(log_of([[(0, 0, 0), (1, 1, 1)]] * 600, has_clock=False), "goalrec")[1]
+    whole, sampled = (rewards.Rewards(Goalrec.config_type(), data.schema) for _ in range(2))
+    labels = whole.labels(data.log)
+    monkeypatch.setattr(rewards, "SAMPLE", 350)
+    np.testing.assert_array_equal(sampled.labels(data.log), labels)
+    torch.testing.assert_close((sampled.means, sampled.sizes), (whole.means, whole.sizes))
+    assert whole.means[:2].tolist() == [0.5, 0.5]

@@ -17,7 +17,7 @@ def spectral_vectors(log: Log, counts: np.ndarray, width: int, chosen: np.ndarra
     """
     n_items, n_landmarks = len(counts), min(len(counts), LANDMARKS)
     columns = np.argsort(np.argsort(-counts, kind="stable")).clip(max=n_landmarks)
-    events = np.flatnonzero(chosen)
+    events = np.flatnonzero(chosen & (log.steps > 0))
     events = events[:: 1 + len(events) // MOST_EVENTS]
     together = torch.zeros(n_items, n_landmarks + 1)
     for distance in range(1, SPAN + 1):

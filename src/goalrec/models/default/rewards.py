@@ -46,12 +46,9 @@ class Rewards(nn.Module):
     def labels(self, log: Log) -> np.ndarray:
         """[events, outputs] What each event earned. The first log seen also sets each output's scale."""
         earned = np.concatenate([item_credit(log), rest_credit(log)], 1)
-        sample = earned[:: 1 + len(earned) // SAMPLE]
-        ceilings = [np.quantile(column[column > 0], OUTLIERS) if column.any() else np.inf for column in sample.T]
-        np.minimum(earned, np.array(ceilings, np.float32), out=earned)
+        ceilings, means, squares = np.array([_scale(column, log.influence) for column in earned.T]).T
+        np.minimum(earned, ceilings.astype(np.float32), out=earned)
         if not self.means.any():
-            weights = log.influence[:: 1 + len(earned) // SAMPLE].astype(float)
-            means, squares = (np.average(values, 0, weights) for values in (sample, np.square(sample, dtype=float)))
             self.means.copy_(torch.from_numpy(means.clip(1e-6)))
             self.sizes.copy_(torch.from_numpy(squares.clip(1e-6) / means.clip(1e-6)))
         return earned
@@ -86,6 +83,21 @@ class Rewards(nn.Module):
     def loss(self, logs: Tensor, earned: Tensor) -> Tensor:
         """[...] The Poisson deviance of `logs` [..., outputs], up to a constant."""
         return (self.expected(logs) - earned * logs.clamp(max=LARGEST_LOG)).div(self.sizes).sum(-1)
+
+
+def _scale(earned: np.ndarray, weights: np.ndarray) -> tuple[float, float, float]:
+    """A ceiling for outliers among `earned` [events], and the mean and mean square under it.
+
+    The sample is of the events that earned something, since a sample of all could miss an objective altogether.
+    """
+    earners = np.flatnonzero(earned > 0)
+    if not len(earners):
+        return np.inf, 0.0, 0.0
+    sample = earners[:: 1 + len(earners) // SAMPLE]
+    ceiling = np.quantile(earned[sample], OUTLIERS)
+    values = np.minimum(earned[sample], ceiling, dtype=float)
+    terms = values * weights[sample] * (len(earners) / len(sample) / weights.sum(dtype=float))
+    return ceiling, terms.sum(), (terms * values).sum()
 
 
 def shrunk(vectors: Tensor, evidence: Tensor) -> Tensor:
