@@ -2,10 +2,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+import torch
 
 import goalrec
 from goalrec import GoalrecError
+from goalrec.training.continuing import Pace, train_on
 from goalrec.training.export import restore_network
+from goalrec.training.knowledge import study_more
+from goalrec.training.trainer import Trainer
 from tests.planted import aisle_events, aisle_log
 
 LATER = 1_710_000_000
@@ -72,3 +76,15 @@ def test_a_new_item_with_few_events_is_offered_where_it_appeared(aisle_model):
     count = model.bundle.counts[model.items.index("newcomer")]
     assert 0 < count < 12 and restore_network(model.bundle).items.counts[-1] > 2 * count
     assert "newcomer" in [found.item for found in model.recommend(["2-3", "2-4"], k=3, exclude="seen")]
+
+
+def test_old_weights_keep_their_share_and_new_items_keep_all_that_they_learned(aisle_model):
+    log, old = goalrec.read_log(later_events(60)), restore_network(aisle_model.bundle)
+    data = study_more(aisle_model.bundle, log, np.ones(len(log), bool))[1]
+    free, held = (
+        train_on(Trainer(), old, data, "new", lambda _, kept=kept: Pace(3, kept=kept), 1.0).items.own.weight
+        for kept in (0.0, 0.25)
+    )
+    assert not torch.allclose(free[:48], old.items.own.weight, atol=1e-3)
+    torch.testing.assert_close(held[:48], 0.75 * free[:48] + 0.25 * old.items.own.weight)
+    torch.testing.assert_close(held[48:], free[48:])

@@ -7,7 +7,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from goalrec.data.log import Log
-from goalrec.data.reading.ordering import run_starts, stable_order
+from goalrec.data.ordering import run_starts, stable_order
 from goalrec.inference.runtime import in_threads, usable_cores
 
 BACKWARD_WEIGHT = 0.5

@@ -1,6 +1,6 @@
 """The running average of a stage's weights."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -62,7 +62,3 @@ class Average:
 
     def state(self) -> dict[str, Tensor]:
         return {f"average.{place}": mean for place, mean in enumerate(self._means)}
-
-    def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        for name, mean in self.state().items():
-            mean.copy_(tensors.get(name, mean))

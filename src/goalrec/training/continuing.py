@@ -1,8 +1,8 @@
 """Taking a trained network further: growing it for new items, training on, and packing it into a model."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,6 +19,18 @@ from goalrec.training.trainer import Trainer
 RATES = ("learning_rate", "table_rate", "matrix_rate")
 
 
+class Pace(NamedTuple):
+    """How a stage goes on."""
+
+    steps: int
+    rate: float = 1.0
+    """A factor on its learning rates."""
+    averages: bool = False
+    """Whether it keeps those rates and ends on its average weights. Otherwise they fall to zero."""
+    kept: float = 0.0
+    """The old weights' share in the end. The largest among the stages holds for the whole network."""
+
+
 def grow(network: Network[Any], data: TrainingSet) -> Network[Any]:
     """A network for `data`'s larger schema, with the old state in the leading part of each tensor."""
     kind = type(network)
@@ -29,7 +41,7 @@ def grow(network: Network[Any], data: TrainingSet) -> Network[Any]:
     return grown
 
 
-def draw_back(grown: Network[Any], network: Network[Any], share: float) -> None:
+def _draw_back(grown: Network[Any], network: Network[Any], share: float) -> None:
     """Move the weights that `grown` took from `network` that share of the way back. New items' rows stay."""
     for name, old in network.named_parameters():
         new = grown.get_parameter(name).data
@@ -46,34 +58,24 @@ def train_on(
     network: Network[Any],
     data: TrainingSet,
     label: str,
-    pace: Callable[[Stage], tuple[int, float]],
+    pace_of: Callable[[Stage], Pace],
     until: float,
-    saturated: Container[str] = (),
-    kept: float = 0.0,
 ) -> Network[Any]:
-    """A grown copy of `network`, trained while the learning rate falls to zero.
-
-    `pace` gives each continuing stage's steps and a factor on its learning rates. All of them end by the time that
-    the share `until` of the time budget is spent.
-
-    In a `saturated` stage, which has had all the training it wanted, a falling rate would only memorise. If it
-    `averages`, it keeps its rate and ends on its average, in which its first weights have the share `kept`.
-    """
+    """A grown copy of `network`, whose continuing stages end once the share `until` of the time budget is spent."""
     torch.manual_seed(trainer.settings.seed)
     grown = grow(network, data).to(trainer.device)
     stages = [stage for stage in grown.stages(data) if stage.continues]
-    paces = [pace(stage) for stage in stages]
-    for place, (stage, (steps, factor)) in enumerate(zip(stages, paces, strict=True)):
-        seconds = trainer.seconds_for([length for length, _ in paces[place:]], until)
-        rates = {name: factor * rate for name, rate in stage.schedule if name in RATES and rate}
+    paces = [pace_of(stage) for stage in stages]
+    for place, (stage, pace) in enumerate(zip(stages, paces, strict=True)):
+        seconds = trainer.seconds_for([later.steps for later in paces[place:]], until)
+        rates = {name: pace.rate * rate for name, rate in stage.schedule if name in RATES and rate}
         schedule = stage.schedule.model_copy(update=rates)
-        averages = stage.averages and stage.name in saturated
-        paced = replace(stage, name=f"{stage.name}, {label}", schedule=schedule, averages=averages)
-        trainer.run(grown, paced, steps=steps, seconds=seconds)
-        if averages:
-            draw_back(grown, network, kept)
+        paced = replace(stage, name=f"{stage.name}, {label}", schedule=schedule, averages=pace.averages)
+        trainer.run(grown, paced, steps=pace.steps, seconds=seconds)
         if trainer.interrupted:
             break
+    if kept := max((pace.kept for pace in paces), default=0.0):
+        _draw_back(grown, network, kept)
     return grown.eval()
 
 

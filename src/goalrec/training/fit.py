@@ -28,7 +28,7 @@ from goalrec.models import network_type
 from goalrec.models.base import Network
 from goalrec.nn.stage import Stage
 from goalrec.training.calibration import calibrate, first_dial, reward_calibration, turn_knobs
-from goalrec.training.continuing import finish, train_on
+from goalrec.training.continuing import Pace, finish, train_on
 from goalrec.training.export import TorchScorer, live_scorer
 from goalrec.training.knowledge import study
 from goalrec.training.settings import RunSettings
@@ -211,15 +211,18 @@ class _Fitting:
     ) -> tuple[Bundle, Network[Any]]:
         """Go on with the whole log. An interruption keeps the validated model."""
         length, replay, share = THOROUGH if len(log) < SMALL_LOG else BRIEF
+        saturated = [record.name for record in self.trainer.records if record.stopped != "time"]
 
-        def pace(stage: Stage) -> tuple[int, float]:
+        def pace(stage: Stage) -> Pace:
             best = steps.get(stage.name, 0)
-            return max(math.ceil(length * best), min(len(stage.batches), best), 1), 1.0
+            further = max(math.ceil(length * best), min(len(stage.batches), best), 1)
+            # After all the training that a stage wanted, a falling rate would only memorise.
+            averages = stage.averages and stage.name in saturated
+            return Pace(further, averages=averages, kept=share * averages)
 
         whole, data = study(log, self.name, self.discount, bundle.vocabulary)
         data = replace(data, fresh=held, replay=replay)
-        saturated = [record.name for record in self.trainer.records if record.stopped != "time"]
-        grown = train_on(self.trainer, network, data, "all events", pace, 0.95, saturated, share)
+        grown = train_on(self.trainer, network, data, "all events", pace, 0.95)
         if self.trainer.interrupted:
             return bundle, network
         kept = {name: getattr(bundle.manifest, name) for name in ("context", "dial", "validation", "calibration")}

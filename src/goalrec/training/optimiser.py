@@ -1,6 +1,6 @@
 """One stage's optimisers. None is a `torch.optim.Optimizer`, whose first use takes seconds to import a compiler."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -75,7 +75,3 @@ class Optimiser:
             for place, named in enumerate(state.values())
             for name, value in named.items()
         }
-
-    def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        for name, value in self.state().items():
-            value.copy_(tensors.get(name, value))

@@ -137,7 +137,6 @@ class _StageRun:
         if saved := self.team.agree(self.checkpoints and self.checkpoints.load(self.number)):
             self.record = StageRecord(**saved[0])
             network.load_state_dict(saved[1]["network"])
-            self.optimiser.restore(saved[1]["optimiser"])
             self.best = saved[1]["best"]
         self.team.align(network)
         self.average: Average | None = None
@@ -145,8 +144,14 @@ class _StageRun:
             wide = partial(wide_width, self.epoch_steps) if validate else final_width
             width = wide if stage.averages else usual_width
             self.average = Average(self.optimiser.dense, self.optimiser.sparse, self.record.steps, width)
-            self.average.restore(saved[1]["optimiser"] if saved else {})
+        if saved:
+            for name, value in self.progress().items():
+                value.copy_(saved[1]["optimiser"].get(name, value))
         self.started = began - self.record.seconds
+
+    def progress(self) -> State:
+        """What the next steps depend on besides the weights."""
+        return self.optimiser.state() | (self.average.state() if self.average else {})
 
     def train(self) -> None:
         record, batches = self.record, self.batches()
@@ -245,8 +250,7 @@ class _StageRun:
             record.stopped = "converged"
         bar.describe(f"epoch {epoch:.1f}, loss {loss:.3f}" + ("" if score is None else f", validation {score:.4f}"))
         if self.checkpoints:
-            progress = self.optimiser.state() | (self.average.state() if self.average else {})
-            states = {"network": self.network.state_dict(), "optimiser": progress, "best": self.best}
+            states = {"network": self.network.state_dict(), "optimiser": self.progress(), "best": self.best}
             self.checkpoints.save(self.number, record.model_dump(), states)
 
     def converged(self) -> bool:

@@ -19,7 +19,7 @@ from goalrec.inference.recommender import Recommender
 from goalrec.inference.rules import RULES
 from goalrec.models.base import Network
 from goalrec.nn.stage import Stage
-from goalrec.training.continuing import draw_back, finish, train_on
+from goalrec.training.continuing import Pace, finish, train_on
 from goalrec.training.export import TorchScorer, live_scorer, restore_network
 from goalrec.training.knowledge import study_more
 from goalrec.training.settings import RunSettings
@@ -155,12 +155,11 @@ def _learn(
     # Where the log reaches further back, about as many older events are revisited as there are new ones.
     replay = min(1.0, fresh.sum() / max(1, (~fresh).sum()))
 
-    def pace(stage: Stage) -> tuple[int, float]:
+    def pace(stage: Stage) -> Pace:
         steps = passes * len(stage.batches)
-        return math.ceil(max(steps, min(4 * steps, passes * STEPS_PER_PASS))), RATE
+        return Pace(math.ceil(max(steps, min(4 * steps, passes * STEPS_PER_PASS))), RATE, kept=KEPT)
 
     grown = train_on(trainer, network, replace(data, replay=replay), "new events", pace, until)
-    draw_back(grown, network, KEPT)
     return Recommender(bundle, TorchScorer(grown)), grown
 
 

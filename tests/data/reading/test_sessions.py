@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from goalrec import GoalrecError, read_log
+from goalrec.data.ordering import stable_order
 from goalrec.data.reading import codebook
-from goalrec.data.reading.ordering import stable_order
 from goalrec.data.reading.sessions import attribute
 from tests.data.reading.samples import START, dropped, events, items_by_session, micros
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from goalrec.data.clock import parse_duration
+from goalrec.data.ordering import first_equal, run_starts, stable_order
 from goalrec.data.reading import sessions as sessioning
 from goalrec.data.reading.objectives import Objective, compute_rewards, event_key, types_from_rewards
 from goalrec.data.reading.options import Known
-from goalrec.data.reading.ordering import first_equal, run_starts, stable_order
 from goalrec.data.reading.query import DEFAULT_EVENT
 from goalrec.data.reading.report import ReadReport
 from goalrec.data.reading.scan import Rows

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from goalrec.data.log import Log
+from goalrec.data.ordering import renumber, run_starts
 from goalrec.data.reading import assembly, doubts
 from goalrec.data.reading.delimited import needs_care
 from goalrec.data.reading.layouts import LOG_LAYOUTS
 from goalrec.data.reading.objectives import Objective, check_count, event_key, parse_objectives
 from goalrec.data.reading.options import EventOptions, JoinOptions, Known, ReadOptions
-from goalrec.data.reading.ordering import renumber, run_starts
 from goalrec.data.reading.plan import Source
 from goalrec.data.reading.query import Shape
 from goalrec.data.reading.report import ReadReport

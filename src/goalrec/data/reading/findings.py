@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from goalrec.data.log import SECOND, Log
-from goalrec.data.reading.ordering import run_starts
+from goalrec.data.ordering import run_starts
 from goalrec.data.reading.times import DAY
 
 LONG_ABSENCE = 14 * DAY

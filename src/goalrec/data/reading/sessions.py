@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from goalrec.data.reading.ordering import first_equal, renumber, run_starts, stable_order
+from goalrec.data.ordering import first_equal, renumber, run_starts, stable_order
 
 PLACEHOLDERS = ("null", "none", "nan", "n/a", "\\n", "undefined", "unknown", "(not set)", "guest", "anonymous")
 

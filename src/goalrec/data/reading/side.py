@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from goalrec.data.log import Log
+from goalrec.data.ordering import first_rows
 from goalrec.data.reading.delimited import rejected_lines
 from goalrec.data.reading.layouts import CATALOGUE_LAYOUTS, Layout
 from goalrec.data.reading.numbers import decimal_mark, holds_numbers, number_sql
 from goalrec.data.reading.options import CatalogueOptions, SideOptions
-from goalrec.data.reading.ordering import first_rows
 from goalrec.data.reading.roles import USUAL_NAMES
 from goalrec.data.reading.sources import open_tables
 from goalrec.data.reading.tables import Column, Table, plain, reading
