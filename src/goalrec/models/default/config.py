@@ -13,6 +13,9 @@ LARGE_LOG = 400_000
 DEEP_FROM, WIDE_FROM = 50, 100
 """Events for each item. With fewer, a larger network only memorises."""
 EVENTS_A_CORE_SECOND = 40_000
+"""Of the smallest network. The wide one is three times slower."""
+SHALLOW_BELOW, UNGUARDED_BELOW, NARROW_BELOW = 3, 6, 24
+"""Passes at that rate which a time budget allows. With fewer: one block, less dropout, and no wide network."""
 EVENTS_TO_READ = 10_000_000
 """About how many the first stage goes through at most, unless that is less than three epochs."""
 
@@ -58,9 +61,10 @@ def suggest_backbone(data: TrainingSet) -> dict[str, Any]:
     # The length of session that nine in ten events do not exceed.
     length = np.quantile(log.lengths, 0.9, method="inverted_cdf", weights=np.minimum(log.lengths, log.session_cap))
     passes = np.inf if data.core_seconds is None else data.core_seconds * EVENTS_A_CORE_SECOND / events
+    wide = large and density >= WIDE_FROM
     settings: dict[str, Any] = {
         "context": int(np.clip(16 * np.ceil(length / 16), 32, 64)),
-        "width": 128 if large and density >= WIDE_FROM else 64,
+        "width": 128 if wide else 64,
         "blocks": 2 if density >= DEEP_FROM else 1,
         "dropout": 0.25 if large else 0.4,
         "block_dropout": 0.0 if large else 0.3,
@@ -72,9 +76,11 @@ def suggest_backbone(data: TrainingSet) -> dict[str, Any]:
         "patience": 2 if large else 4,
     }
     # A network that will see each event only a few times cannot overfit, and a small one gets further in the time.
-    if passes < 6:
+    if passes < UNGUARDED_BELOW:
         settings |= {"dropout": round(passes / 25, 2), "block_dropout": 0.0}
-    if passes < 3:
-        settings |= {"context": 32, "width": 64, "blocks": 1, "dropout": 0.0, "learning_rate": 0.006}
+    if passes < (NARROW_BELOW if wide else SHALLOW_BELOW):
+        settings |= {"context": 32, "width": 64, "dropout": passes // SHALLOW_BELOW / 50, "learning_rate": 0.006}
         settings["batch_size"] = min(2 * settings["batch_size"], 4096)
+    if passes < SHALLOW_BELOW:
+        settings["blocks"] = 1
     return settings
