@@ -1,5 +1,6 @@
 """Uncertainty from resampling sessions, since the targets of one session are not independent."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +22,15 @@ def resampled_means(values: np.ndarray, sessions: np.ndarray, weights: np.ndarra
     clusters = np.unique(sessions, return_inverse=True)[1] % CLUSTERS
     weights = np.ones(len(values)) if weights is None else weights
     sums, sizes = np.bincount(clusters, values * weights), np.bincount(clusters, weights)
-    drawn = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)), dtype=np.int32)
-    return sums[drawn].sum(1) / np.maximum(sizes[drawn].sum(1), 1e-300)
+    drawn = _times_drawn(len(sums))
+    return drawn @ sums / np.maximum(drawn @ sizes, 1e-300)
+
+
+@lru_cache(maxsize=1)  # A report asks for one metric after another on the same sessions.
+def _times_drawn(n_clusters: int) -> np.ndarray:
+    """[RESAMPLES, n_clusters] How often each resample holds each cluster."""
+    draws = np.random.default_rng(0).integers(n_clusters, size=(RESAMPLES, n_clusters), dtype=np.int32)
+    return np.array([np.bincount(row, minlength=n_clusters) for row in draws], float)
 
 
 def mean_interval(values: np.ndarray, sessions: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
