@@ -6,7 +6,7 @@ import goalrec
 from goalrec.inference.scoring import Scores
 from goalrec.models.base import Network, NetworkConfig
 from goalrec.models.multitask.mogcsl_c import MogcslC
-from goalrec.training.export import TorchScorer, export, random_query, restore_network
+from goalrec.training.export import TorchScorer, export, random_query, restore_network, traced_scorer
 from goalrec.training.knowledge import study
 from tests.models.test_contract import QUICK
 from tests.planted import aisle_log
@@ -43,3 +43,15 @@ def test_an_exported_model_picks_the_goals_that_its_network_picks():
     query.steer.guidance[:] = 0
     alike = np.isclose(model.scorer(query).catalogue, TorchScorer(network)(query).catalogue, atol=1e-3).all(1)
     assert alike.mean() > 0.9
+
+
+@pytest.mark.parametrize("largest_unindexed", [10, 1000])
+def test_a_traced_scorer_follows_its_networks_knobs(aisle_model, largest_unindexed, monkeypatch):
+    monkeypatch.setattr("goalrec.training.export.LARGEST_UNINDEXED", largest_unindexed)
+    network = restore_network(aisle_model.bundle)
+    scorer, query, found = traced_scorer(network), random_query(network, 5, 6), []
+    for emphasis in (0.0, 1.5):
+        network.blend.emphasis.fill_(emphasis)
+        found.append(scorer(query).own)
+        np.testing.assert_allclose(found[-1], TorchScorer(network)(query).own, rtol=1e-4, atol=1e-3)
+    assert not np.allclose(*found, rtol=1e-4, atol=1e-2)

@@ -69,12 +69,12 @@ class GraphFiles(NamedTuple):
 class ExportedNetwork:
     def __init__(self, files: GraphFiles, threads: int, tables: Mapping[str, np.ndarray] | None = None) -> None:
         """The `tables` are further inputs, the same in every call."""
-        self._full, self._tables = Graph(files.full, threads), dict(tables or {})
+        self._full, self.tables = Graph(files.full, threads), dict(tables or {})
         self._plain = files.plain and Graph(files.plain, threads)
 
     def __call__(self, query: Query[np.ndarray] | Window[np.ndarray]) -> dict[str, np.ndarray]:
         graph = self._plain if self._plain and isinstance(query, Window) else self._full
-        return graph(named(query) | self._tables)
+        return graph(named(query) | self.tables)
 
 
 class OnnxScorer:

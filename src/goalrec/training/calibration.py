@@ -50,7 +50,7 @@ def calibrate(model: Recommender, validation: Validation) -> Recommender:
         corners = np.eye(len(model.objectives))
         settings = [dial.default_weights, *corners.tolist(), *((corners + dial.default_weights) / 2).tolist()]
         return best_of(model, validation, "default_weights", settings)
-    return set_range(model, validation.held_out) if dial.kind == "reward" else model
+    return set_range(model, validation.held_out, validation.effort) if dial.kind == "reward" else model
 
 
 def best_of(model: Recommender, validation: Validation, setting: str, values: list[Any]) -> Recommender:
@@ -58,7 +58,7 @@ def best_of(model: Recommender, validation: Validation, setting: str, values: li
     return max((_turned(model, **{setting: value}) for value in values), key=validation)
 
 
-def set_range(model: Recommender, held_out: HeldOut) -> Recommender:
+def set_range(model: Recommender, held_out: HeldOut, effort: float = 1.0) -> Recommender:
     """Let each end of the dial go as far as it can while it still finds the items that went on to earn its objective.
 
     A log only shows what visitors were already led to, so it understates what stronger steering would earn. The end
@@ -68,12 +68,11 @@ def set_range(model: Recommender, held_out: HeldOut) -> Recommender:
     log, objectives = held_out.log, model.objectives
     credit, earners = item_credit(log), {}
     opening = ((log.previous_same < 0) & (log.steps > 0))[held_out.targets]
+    most = max(EARNERS[0], round(effort * affordable(model, *EARNERS, cost=0.2)))
     for place, name in enumerate(objectives):
         chosen = held_out.targets[opening & (credit[held_out.targets, place] > 0)]
         if len(chosen) >= FEWEST_IN_GROUP and len(objectives) > 1:
-            earners[name] = Targets(
-                model, replace(held_out, targets=chosen).sample(affordable(model, *EARNERS, cost=0.2))
-            )
+            earners[name] = Targets(model, replace(held_out, targets=chosen).sample(most))
 
     def found(name: str, **settings: Any) -> np.ndarray:
         """NDCG without a cutoff, and at `HEAD`."""

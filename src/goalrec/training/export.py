@@ -71,6 +71,24 @@ def live_scorer(network: Network[Any]) -> Scorer:
     return TorchIndex(network) if _is_indexed(network) and network.device.type == "cpu" else TorchScorer(network)
 
 
+def traced_scorer(network: Network[Any]) -> Scorer:
+    """As `live_scorer`, for when only the knobs will change. Tracing takes a second, and halves the time of ranking."""
+    if not network.exportable or network.device.type != "cpu":
+        return live_scorer(network)
+    index, tables = _index_and_tables(network)
+    knobs = {name: network.get_buffer(name) for name in network.knobs}
+    graph = _graph(network, named(_example(network)) | tables, **knobs)
+    scorer = exported_scorer(GraphFiles(graph), index, network.schema.n_items)
+    scorer.network.tables |= {name: knob.numpy() for name, knob in knobs.items()}  # Views, which follow each turn.
+    return scorer
+
+
+def _index_and_tables(network: Network[Any]) -> tuple[IndexFiles | None, dict[str, np.ndarray]]:
+    """A factored graph is given the item tables as inputs, so that it holds no copy of them."""
+    index = index_files(to_arrays(network.tables())) if _is_indexed(network) else None
+    return index, index.tables.named() if index else {}
+
+
 def _is_indexed(network: Network[Any]) -> TypeGuard[FactoredNetwork[Any]]:
     return isinstance(network, FactoredNetwork) and network.schema.n_items > LARGEST_UNINDEXED
 
@@ -86,19 +104,15 @@ def restore_network(bundle: Bundle) -> Network[Any]:
 
 def export(network: Network[Any]) -> tuple[GraphFiles, IndexFiles | None, Scorer]:
     """The ONNX graphs of a network on the CPU, checked against it at several batch sizes and history lengths."""
-    context = network.config.context
-    index = index_files(to_arrays(network.tables())) if _is_indexed(network) else None
-    # A factored graph is given the item tables as inputs, so that it holds no copy of them.
-    tables = index.tables.named() if index else {}
+    context, (index, tables) = network.config.context, _index_and_tables(network)
 
-    def queries(rows: int, columns: int) -> list[Query[np.ndarray] | Window[np.ndarray]]:
-        query = random_query(network, rows, columns)
+    def forms(query: Query[np.ndarray]) -> list[Query[np.ndarray] | Window[np.ndarray]]:
         return [query, query.window] if isinstance(network, FactoredNetwork) else [query]
 
-    graphs = GraphFiles(*(_graph(network, named(query) | tables) for query in queries(3, min(4, context))))
+    graphs = GraphFiles(*(_graph(network, named(query) | tables) for query in forms(_example(network))))
     scorer = exported_scorer(graphs, index, network.schema.n_items)
     for rows, columns in ((1, 1), (2, context), (5, (context + 1) // 2)):
-        for query in queries(rows, columns):
+        for query in forms(random_query(network, rows, columns)):
             with torch.no_grad():
                 original = _outputs(network, to_tensors(named(query) | tables, network.device))
             for name, exported in scorer.network(query).items():
@@ -108,8 +122,13 @@ def export(network: Network[Any]) -> tuple[GraphFiles, IndexFiles | None, Scorer
     return graphs, index, scorer
 
 
-def _graph(network: Network[Any], inputs: dict[str, np.ndarray]) -> bytes:
-    example = to_tensors(inputs, network.device)
+def _example(network: Network[Any]) -> Query[np.ndarray]:
+    return random_query(network, 3, min(4, network.config.context))
+
+
+def _graph(network: Network[Any], inputs: dict[str, np.ndarray], **buffers: Tensor) -> bytes:
+    """Those `buffers` of the network become inputs too, since the tracer knows a tensor by its identity."""
+    example = to_tensors(inputs, network.device) | buffers
     with torch.no_grad():
         outputs = list(_outputs(network, example))
     axes = {name: {0: "rows", 1: "columns"} for name in Window._fields} | {"asked": {0: "rows", 1: "asked"}}

@@ -29,7 +29,7 @@ from goalrec.models.base import Network
 from goalrec.nn.stage import Stage
 from goalrec.training.calibration import calibrate, first_dial, reward_calibration, turn_knobs
 from goalrec.training.continuing import Pace, finish, train_on
-from goalrec.training.export import TorchScorer, live_scorer
+from goalrec.training.export import TorchScorer, live_scorer, traced_scorer
 from goalrec.training.knowledge import study
 from goalrec.training.settings import RunSettings
 from goalrec.training.team import launched
@@ -41,7 +41,7 @@ HELD_OUT_EVENTS, HELD_OUT_SHARES = 40_000, (0.01, 0.08)
 FIRST_PHASE_TIME = 0.65
 """The share of a time budget for all that comes before the last phase."""
 UNHURRIED = 120.0
-"""Seconds. Under a shorter time budget, fewer targets are ranked."""
+"""Seconds of two cores with bfloat16. Under a shorter time budget, fewer targets are ranked."""
 FLOAT32_SPEED = 0.5
 """Of a core that trains in bfloat16."""
 SMALL_LOG = 400_000
@@ -170,7 +170,7 @@ class _Fitting:
         network = self.kind(config, data.schema).to(trainer.device)
         dial = first_dial(self.kind.steering, len(data.schema.objectives))
         model = Recommender(bundle, TorchScorer(network)).with_manifest(context=config.context, dial=dial)
-        effort = min(1.0, (self.settings.max_time or math.inf) / UNHURRIED)
+        effort = min(UNHURRIED, self.settings.max_time or math.inf, (data.core_seconds or math.inf) / 2) / UNHURRIED
         validation = Validation(model, parts.tuning, effort)
         until = FIRST_PHASE_TIME if refit else 0.85
 
@@ -179,7 +179,9 @@ class _Fitting:
 
         steps = self.train(network, with_held_out(data, model, parts.tuning), lambda: validation(current()), until)
         with trainer.interruptible():
-            model = current()
+            has_range = dial.kind == "reward" and len(model.objectives) > 1  # Setting it takes dozens of rankings.
+            traced = has_range and not trainer.interrupted
+            model = Recommender(model.bundle, traced_scorer(network)) if traced else current()
             if not trainer.interrupted:
                 turn_knobs(network, model, validation)
                 model = calibrate(model, validation)

@@ -37,7 +37,7 @@ class Validation:
     """A fixed sample of held-out targets, small enough to be ranked after every round."""
 
     def __init__(self, model: Recommender, held_out: HeldOut, effort: float = 1.0) -> None:
-        self.held_out = held_out
+        self.held_out, self.effort = held_out, effort
         self.targets = Targets(model, sample(model, held_out, MOST_TARGETS, effort))
         groups = self.targets.groups.items()
         self.solid_groups = {name: g for name, g in groups if name == ALL or g.members.sum() >= FEWEST_IN_GROUP}
