@@ -33,7 +33,7 @@ def test_a_short_time_budget_gets_a_smaller_network_with_less_dropout():
     data = replace(data, counts=1000 * data.counts)
     usual, ample, hurried = (Goalrec.suggest(replace(data, core_seconds=seconds)) for seconds in (None, 3600, 20))
     assert ample == usual
-    narrow = Goalrec.suggest(replace(data, core_seconds=10 * data.counts.sum() / EVENTS_A_CORE_SECOND))
+    narrow = Goalrec.suggest(replace(data, core_seconds=4 * data.counts.sum() / EVENTS_A_CORE_SECOND))
     assert (narrow["width"], narrow["blocks"]) == (hurried["width"], usual["blocks"])
     assert all(hurried[name] < usual[name] for name in ("width", "blocks", "dropout"))
 

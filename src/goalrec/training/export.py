@@ -72,7 +72,7 @@ def live_scorer(network: Network[Any]) -> Scorer:
 
 
 def traced_scorer(network: Network[Any]) -> Scorer:
-    """As `live_scorer`, for when only the knobs will change. Tracing takes a second, and halves the time of ranking."""
+    """As `live_scorer`, for when only the knobs will change. Tracing takes a second, and ranking is then faster."""
     if not network.exportable or network.device.type != "cpu":
         return live_scorer(network)
     index, tables = _index_and_tables(network)

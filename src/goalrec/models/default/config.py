@@ -14,7 +14,7 @@ DEEP_FROM, WIDE_FROM = 50, 100
 """Events for each item. With fewer, a larger network only memorises."""
 EVENTS_A_CORE_SECOND = 40_000
 """Of the smallest network. The wide one is three times slower."""
-SHALLOW_BELOW, UNGUARDED_BELOW, NARROW_BELOW = 3, 6, 24
+SHALLOW_BELOW, LESS_DROPOUT_BELOW, NARROW_BELOW = 3, 6, 24
 """Passes at that rate which a time budget allows. With fewer: one block, less dropout, and no wide network."""
 EVENTS_TO_READ = 10_000_000
 """About how many the first stage goes through at most, unless that is less than three epochs."""
@@ -61,7 +61,7 @@ def suggest_backbone(data: TrainingSet) -> dict[str, Any]:
     # The length of session that nine in ten events do not exceed.
     length = np.quantile(log.lengths, 0.9, method="inverted_cdf", weights=np.minimum(log.lengths, log.session_cap))
     passes = np.inf if data.core_seconds is None else data.core_seconds * EVENTS_A_CORE_SECOND / events
-    wide = large and density >= WIDE_FROM
+    wide, epochs = large and density >= WIDE_FROM, float(np.clip(round(EVENTS_TO_READ / events), 3, 50))
     settings: dict[str, Any] = {
         "context": int(np.clip(16 * np.ceil(length / 16), 32, 64)),
         "width": 128 if wide else 64,
@@ -72,13 +72,13 @@ def suggest_backbone(data: TrainingSet) -> dict[str, Any]:
         "sparse": sparse,
         "batch_size": int(np.clip(2 ** np.round(np.log2(events / 100)), 256, 4096 if sparse else 2048)),
         "matrix_rate": 0.02 if large else 0.01,
-        "epochs": float(np.clip(round(EVENTS_TO_READ / events), 3, 50)),
+        "epochs": epochs,
         "patience": 2 if large else 4,
     }
     # A network that will see each event only a few times cannot overfit, and a small one gets further in the time.
-    if passes < UNGUARDED_BELOW:
+    if passes < LESS_DROPOUT_BELOW:
         settings |= {"dropout": round(passes / 25, 2), "block_dropout": 0.0}
-    if passes < (NARROW_BELOW if wide else SHALLOW_BELOW):
+    if passes < (min(NARROW_BELOW, 2 * epochs) if wide else SHALLOW_BELOW):
         settings |= {"context": 32, "width": 64, "dropout": passes // SHALLOW_BELOW / 50, "learning_rate": 0.006}
         settings["batch_size"] = min(2 * settings["batch_size"], 4096)
     if passes < SHALLOW_BELOW:
