@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from goalrec.inference.ranking import Candidates
@@ -7,6 +7,7 @@ from goalrec.inference.scoring import Scores
 
 
 @given(st.integers(1, 3000), st.integers(1, 20), st.sampled_from([2, 50, 10**6]), st.floats(0, 1), st.integers(0, 99))
+@example(529, 1, 50, 0.0, 0)
 def test_top_and_ranks_equal_a_full_sort(n_items, k, distinct, banned_share, seed):
     rng = np.random.default_rng(seed)
     catalogue, own = (rng.integers(distinct, size=(3, size)).astype(np.float32) for size in (n_items, 6))

@@ -1,5 +1,6 @@
 """From scores to ranks and top-k lists."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -125,7 +126,8 @@ def _contenders(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     under the k best. Only the groups that reach it are looked into.
     """
     n_rows, n_items = scores.shape
-    depth = max(1, min(COLUMNS_PER_GROUP, n_items // (16 * k)))
+    # Up to the square root, each column that is left over has a group to join.
+    depth = max(1, min(COLUMNS_PER_GROUP, n_items // (16 * k), math.isqrt(n_items)))
     n_groups = n_items // depth
     maxima = scores[:, : depth * n_groups].reshape(n_rows, depth, n_groups).max(1)
     left_over = scores[:, depth * n_groups :]
