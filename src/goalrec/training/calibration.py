@@ -10,7 +10,6 @@ import numpy as np
 from torch import Tensor
 
 from goalrec.data.goals import goal_known, item_credit
-from goalrec.data.splits import HeldOut
 from goalrec.evaluation.metrics import ndcg
 from goalrec.evaluation.targets import ALL, NEW, Targets
 from goalrec.inference.recommender import Recommender
@@ -50,7 +49,7 @@ def calibrate(model: Recommender, validation: Validation) -> Recommender:
         corners = np.eye(len(model.objectives))
         settings = [dial.default_weights, *corners.tolist(), *((corners + dial.default_weights) / 2).tolist()]
         return best_of(model, validation, "default_weights", settings)
-    return set_range(model, validation.held_out, validation.effort) if dial.kind == "reward" else model
+    return set_range(model, validation) if dial.kind == "reward" else model
 
 
 def best_of(model: Recommender, validation: Validation, setting: str, values: list[Any]) -> Recommender:
@@ -58,17 +57,18 @@ def best_of(model: Recommender, validation: Validation, setting: str, values: li
     return max((_turned(model, **{setting: value}) for value in values), key=validation)
 
 
-def set_range(model: Recommender, held_out: HeldOut, effort: float = 1.0) -> Recommender:
+def set_range(model: Recommender, validation: Validation) -> Recommender:
     """Let each end of the dial go as far as it can while it still finds the items that went on to earn its objective.
 
     A log only shows what visitors were already led to, so it understates what stronger steering would earn. The end
     is therefore the strongest setting within `TOLERATED_LOSS` of the best one, rather than the best itself. The
     commonest objective is the exception: the log already ranks by it, so its end is the best setting.
     """
+    held_out = validation.held_out
     log, objectives = held_out.log, model.objectives
     credit, earners = item_credit(log), {}
     opening = ((log.previous_same < 0) & (log.steps > 0))[held_out.targets]
-    most = max(EARNERS[0], round(effort * affordable(model, *EARNERS, cost=0.2)))
+    most = max(EARNERS[0], round(validation.effort * affordable(model, *EARNERS, cost=0.2)))
     for place, name in enumerate(objectives):
         chosen = held_out.targets[opening & (credit[held_out.targets, place] > 0)]
         if len(chosen) >= FEWEST_IN_GROUP and len(objectives) > 1:

@@ -94,8 +94,9 @@ def _scale(earned: np.ndarray, weights: np.ndarray) -> tuple[float, float, float
     if not len(earners):
         return np.inf, 0.0, 0.0
     sample = earners[:: 1 + len(earners) // SAMPLE]
-    ceiling = np.quantile(earned[sample], OUTLIERS)
-    values = np.minimum(earned[sample], ceiling, dtype=float)
+    amounts = earned[sample]
+    ceiling = np.quantile(amounts, OUTLIERS)
+    values = np.minimum(amounts, ceiling, dtype=float)
     terms = values * weights[sample] * (len(earners) / len(sample) / weights.sum(dtype=float))
     return ceiling, terms.sum(), (terms * values).sum()
 
