@@ -82,8 +82,7 @@ def test_old_weights_keep_their_share_and_new_items_keep_all_that_they_learned(a
     log, old = goalrec.read_log(later_events(60)), restore_network(aisle_model.bundle)
     data = study_more(aisle_model.bundle, log, np.ones(len(log), bool))[1]
     free, held = (
-        train_on(Trainer(), old, data, "new", lambda _, kept=kept: Pace(3, kept=kept), 1.0).items.own.weight
-        for kept in (0.0, 0.25)
+        train_on(Trainer(), old, data, "new", lambda _: Pace(3), 1.0, kept).items.own.weight for kept in (0.0, 0.25)
     )
     assert not torch.allclose(free[:48], old.items.own.weight, atol=1e-3)
     torch.testing.assert_close(held[:48], 0.75 * free[:48] + 0.25 * old.items.own.weight)

@@ -1,12 +1,12 @@
 """The scorer of a large catalogue."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from goalrec.data.windows import Window
+from goalrec.data.windows import START, Window
 from goalrec.inference.ranking import Rankable
 from goalrec.inference.runtime import ExportedNetwork, Graph, GraphFiles, OnnxScorer, usable_cores
 from goalrec.inference.scoring import Factors, ItemTables, Query, Scores, window_of
@@ -78,11 +78,14 @@ class Index:
     def __call__(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Scores[np.ndarray]:
         return self._search(query).in_full()
 
-    def search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Rankable:
-        return self._search(query)
+    def search(self, *queries: Query[np.ndarray] | Window[np.ndarray]) -> Rankable:
+        """One search with the rows of all. Their windows may differ in length."""
+        return self._search(*queries)
 
-    def _search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Search:
-        return self._search_type(self.factors(query), window_of(query).items, self.tables, self.scans)
+    def _search(self, *queries: Query[np.ndarray] | Window[np.ndarray]) -> Search:
+        factors = _joined([self.factors(query) for query in queries])
+        windows = _stacked([window_of(query).items for query in queries], START)
+        return self._search_type(factors, windows, self.tables, self.scans)
 
     def serves(self, k: int) -> bool:
         """Whether a shortlist for k items is a small part of the catalogue."""
@@ -97,6 +100,23 @@ class OnnxIndex(Index):
 
     def factors(self, query: Query[np.ndarray] | Window[np.ndarray]) -> Factors[np.ndarray]:
         return Factors(**self.network(query))
+
+
+def _joined(parts: Sequence[Factors[np.ndarray]]) -> Factors[np.ndarray]:
+    if len(parts) == 1:
+        return parts[0]
+    fields = zip(*(part._replace(estimates=None) for part in parts), strict=True)
+    return Factors._make(None if arrays[0] is None else _stacked(arrays, 0) for arrays in fields)
+
+
+def _stacked(arrays: Sequence[np.ndarray], padding: int) -> np.ndarray:
+    if len(arrays) == 1:
+        return arrays[0]
+    stack = np.full((sum(map(len, arrays)), max(array.shape[1] for array in arrays)), padding, arrays[0].dtype)
+    first = 0
+    for array in arrays:
+        stack[first : (first := first + len(array)), : array.shape[1]] = array
+    return stack
 
 
 def scan_width(n_items: int) -> int:

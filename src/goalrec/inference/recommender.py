@@ -185,18 +185,12 @@ class Recommender:
             scorer = scorer.leading(depth + int((histories.stops - histories.starts).max(initial=0)), banned)
             n_scored = len(scorer)
         index = scorer if isinstance(scorer, Index) and scorer.serves(depth) else None
-
         bare = getattr(scorer, "takes_windows", False) and not aim.steers
 
-        def candidates_of(window: Window[np.ndarray]) -> Any:
-            query: Any = window if bare else _query(window, aim)
-            return index.search(query) if index else Candidates(scorer(query), window.items)
-
         def score(parts: list[Part]) -> None:
-            rows, candidates = parts[0][0], candidates_of(parts[0][1])
-            if len(parts) > 1:
-                rows = np.concatenate([rows for rows, _ in parts])
-                candidates = candidates.joined([candidates_of(window) for _, window in parts[1:]])
+            rows = np.concatenate([rows for rows, _ in parts])
+            queries: list[Any] = [window if bare else _query(window, aim) for _, window in parts]
+            candidates = index.search(*queries) if index else Candidates(scorer(*queries), parts[0][1].items)
             work(Chunk(rows, candidates, filtered(rows, candidates)))
 
         fewest, most = (index.fewest_rows, index.rows_at_once) if index else (1, _rows_in_cache(n_scored))

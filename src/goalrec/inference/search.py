@@ -1,11 +1,9 @@
 """Searching a large catalogue: an int8 scan of every item, then exact scores for a shortlist."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from goalrec.data.windows import START
 from goalrec.inference.index import DEPTH, EXACT_RANKS, ROWS_PER_SCAN, Scan, shortlist_size
 from goalrec.inference.kernels import BLANK, Contenders, Rows, add_scans, best, contend, count_reaching
 from goalrec.inference.ranking import NEVER, Top
@@ -32,14 +30,6 @@ class Search:
         bounds = np.zeros(len(window_items) + 1, np.int64)
         self._rows = Rows(*factors[:4], taste, own, window_items, NO_CODES, bounds, NO_BANS)
         self._shortlisted = 0
-
-    def joined(self, others: Sequence[Search]) -> Search:
-        """One search with the rows of all, before any filter. Their windows may differ in length."""
-        searches = [self, *others]
-        parts = zip(*(search._factors._replace(estimates=None) for search in searches), strict=True)
-        factors: list[Any] = [None if arrays[0] is None else _stacked(arrays, 0) for arrays in parts]
-        windows = _stacked([search._rows.window for search in searches], START)
-        return Search(Factors(*factors), windows, self._tables, self._scans)
 
     def remove(self, rows: np.ndarray, codes: np.ndarray) -> None:
         """Take one item from one row, for each pair."""
@@ -127,11 +117,3 @@ class Search:
             return self._scans["steered"](np.hstack([self._rows.state[part], self._rows.taste[part]]))
         add_scans(ranked := self._scans["traits"](self._rows.taste[part]), logits)
         return ranked
-
-
-def _stacked(arrays: Sequence[np.ndarray], padding: int) -> np.ndarray:
-    stack = np.full((sum(map(len, arrays)), max(array.shape[1] for array in arrays)), padding, arrays[0].dtype)
-    first = 0
-    for array in arrays:
-        stack[first : (first := first + len(array)), : array.shape[1]] = array
-    return stack

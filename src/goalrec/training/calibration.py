@@ -41,6 +41,11 @@ def first_dial(kind: Steering, n_objectives: int) -> Dial:
     return Dial(kind=kind, default_weights=weights, strengths=[1.0] * n_objectives if kind == "reward" else [])
 
 
+def has_range(model: Recommender) -> bool:
+    """Whether its dial has ends to set, which takes dozens of rankings."""
+    return model.manifest.dial.kind == "reward" and len(model.objectives) > 1
+
+
 def calibrate(model: Recommender, validation: Validation) -> Recommender:
     dial = model.manifest.dial
     if dial.kind == "goal":
@@ -71,7 +76,7 @@ def set_range(model: Recommender, validation: Validation) -> Recommender:
     most = max(EARNERS[0], round(validation.effort * affordable(model, *EARNERS, cost=0.2)))
     for place, name in enumerate(objectives):
         chosen = held_out.targets[opening & (credit[held_out.targets, place] > 0)]
-        if len(chosen) >= FEWEST_IN_GROUP and len(objectives) > 1:
+        if len(chosen) >= FEWEST_IN_GROUP and has_range(model):
             earners[name] = Targets(model, replace(held_out, targets=chosen).sample(most))
 
     def found(name: str, **settings: Any) -> np.ndarray:

@@ -27,8 +27,6 @@ class Pace(NamedTuple):
     """A factor on its learning rates."""
     averages: bool = False
     """Whether it keeps those rates and ends on its average weights. Otherwise they fall to zero."""
-    kept: float = 0.0
-    """The old weights' share in the end. The largest among the stages holds for the whole network."""
 
 
 def grow(network: Network[Any], data: TrainingSet) -> Network[Any]:
@@ -60,8 +58,12 @@ def train_on(
     label: str,
     pace_of: Callable[[Stage], Pace],
     until: float,
+    kept: float,
 ) -> Network[Any]:
-    """A grown copy of `network`, whose continuing stages end once the share `until` of the time budget is spent."""
+    """A grown copy of `network`, whose continuing stages end once the share `until` of the time budget is spent.
+
+    The old weights have the share `kept` in the end.
+    """
     torch.manual_seed(trainer.settings.seed)
     grown = grow(network, data).to(trainer.device)
     stages = [stage for stage in grown.stages(data) if stage.continues]
@@ -74,7 +76,7 @@ def train_on(
         trainer.run(grown, paced, steps=pace.steps, seconds=seconds)
         if trainer.interrupted:
             break
-    if kept := max((pace.kept for pace in paces), default=0.0):
+    if kept:
         _draw_back(grown, network, kept)
     return grown.eval()
 

@@ -27,7 +27,7 @@ from goalrec.inference.runtime import usable_cores
 from goalrec.models import network_type
 from goalrec.models.base import Network
 from goalrec.nn.stage import Stage
-from goalrec.training.calibration import calibrate, first_dial, reward_calibration, turn_knobs
+from goalrec.training.calibration import calibrate, first_dial, has_range, reward_calibration, turn_knobs
 from goalrec.training.continuing import Pace, finish, train_on
 from goalrec.training.export import TorchScorer, live_scorer, traced_scorer
 from goalrec.training.knowledge import study
@@ -149,6 +149,8 @@ class _Fitting:
         self.kind = network_type(name)
         self.discount = parse_options(self.kind.config_type, overrides, f"setting of {name}").discount
         self.started = time.perf_counter()
+        self.saturated: set[str] = set()
+        """The averaging stages that had all the training they wanted. With a falling rate they would only memorise."""
 
     def run(self, log: Log, protocol: Protocol, refit: bool) -> Recommender:
         bundle, network, steps, held = self.validated(divide(log, protocol, self.settings.seed), refit)
@@ -179,8 +181,7 @@ class _Fitting:
 
         steps = self.train(network, with_held_out(data, model, parts.tuning), lambda: validation(current()), until)
         with trainer.interruptible():
-            has_range = dial.kind == "reward" and len(model.objectives) > 1  # Setting it takes dozens of rankings.
-            traced = has_range and not trainer.interrupted
+            traced = has_range(model) and not trainer.interrupted
             model = Recommender(model.bundle, traced_scorer(network)) if traced else current()
             if not trainer.interrupted:
                 turn_knobs(network, model, validation)
@@ -202,7 +203,10 @@ class _Fitting:
         lengths = [stage.schedule.epochs * len(stage.batches) for stage in stages]
         for place, stage in enumerate(stages):
             seconds = self.trainer.seconds_for(lengths[place:], until)
-            steps[stage.name] = self.trainer.run(network, stage, validate, seconds=seconds).best_step
+            record = self.trainer.run(network, stage, validate, seconds=seconds)
+            steps[stage.name] = record.best_step
+            if stage.averages and record.stopped != "time":
+                self.saturated.add(stage.name)
             if self.trainer.interrupted:
                 break
         network.eval()
@@ -213,18 +217,15 @@ class _Fitting:
     ) -> tuple[Bundle, Network[Any]]:
         """Go on with the whole log. An interruption keeps the validated model."""
         length, replay, share = THOROUGH if len(log) < SMALL_LOG else BRIEF
-        saturated = [record.name for record in self.trainer.records if record.stopped != "time"]
 
         def pace(stage: Stage) -> Pace:
             best = steps.get(stage.name, 0)
             further = max(math.ceil(length * best), min(len(stage.batches), best), 1)
-            # After all the training that a stage wanted, a falling rate would only memorise.
-            averages = stage.averages and stage.name in saturated
-            return Pace(further, averages=averages, kept=share * averages)
+            return Pace(further, averages=stage.name in self.saturated)
 
         whole, data = study(log, self.name, self.discount, bundle.vocabulary)
         data = replace(data, fresh=held, replay=replay)
-        grown = train_on(self.trainer, network, data, "all events", pace, 0.95)
+        grown = train_on(self.trainer, network, data, "all events", pace, 0.95, share if self.saturated else 0.0)
         if self.trainer.interrupted:
             return bundle, network
         kept = {name: getattr(bundle.manifest, name) for name in ("context", "dial", "validation", "calibration")}

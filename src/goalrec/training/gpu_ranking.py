@@ -34,7 +34,8 @@ class GpuIndex(Index):
         return to_arrays(self.network.factors(to_tensors(query, self._device), self.network.tables()))
 
     @torch.no_grad()
-    def search(self, query: Query[np.ndarray] | Window[np.ndarray]) -> GpuCandidates:
+    def search(self, *queries: Query[np.ndarray] | Window[np.ndarray]) -> GpuCandidates:
+        [query] = queries  # With its `fewest_rows`, none are ever joined.
         return GpuCandidates(self.network(to_tensors(query, self._device)), window_of(query).items)
 
     @torch.no_grad()

@@ -157,9 +157,9 @@ def _learn(
 
     def pace(stage: Stage) -> Pace:
         steps = passes * len(stage.batches)
-        return Pace(math.ceil(max(steps, min(4 * steps, passes * STEPS_PER_PASS))), RATE, kept=KEPT)
+        return Pace(math.ceil(max(steps, min(4 * steps, passes * STEPS_PER_PASS))), RATE)
 
-    grown = train_on(trainer, network, replace(data, replay=replay), "new events", pace, until)
+    grown = train_on(trainer, network, replace(data, replay=replay), "new events", pace, until, KEPT)
     return Recommender(bundle, TorchScorer(grown)), grown
 
 
