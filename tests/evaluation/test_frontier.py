@@ -53,6 +53,12 @@ class TestPickyVisitors:
         with pytest.raises(GoalrecError, match="Too few targets"):
             goalrec.frontier(model, colour_log(10, seed=1))
 
+    def test_a_gain_that_only_reranking_makes_is_still_a_trade_off(self, model):
+        found = goalrec.frontier(model, colour_log(500, seed=1))
+        for setting in found.settings:
+            setting.later_p_value = 1 if setting.method == "dial" else setting.later_p_value
+        assert found.verdict.startswith("Only reranking gains by more than chance. At rerank")
+
     def test_estimates_are_calibrated(self, model):
         fifths = model.manifest.calibration["purchase"]
         assert [part["estimated"] for part in fifths] == pytest.approx([part["observed"] for part in fifths], abs=0.12)

@@ -65,19 +65,23 @@ class Frontier(BaseModel):
 
     @property
     def verdict(self) -> str:
-        dial = [setting for setting in self.settings if setting.method == "dial"]
-        # Several settings are tried, so each is held to a stricter level.
-        gains = [s for s in dial if s.later_change.value > 0 and s.later_p_value < (1 - LEVEL) / len(dial)]
+        gains = self._gains("dial") or self._gains("rerank")
         if not gains:
             return (
                 f"This log shows no real trade-off: no setting ranks the new items that went on to earn {self.toward} "
                 f"better than the default by more than chance ({self.targets['later']:,} such targets)."
             )
         best = max(gains, key=lambda setting: setting.later.value)
-        return (
+        finding = (
             f"At {best.label}, NDCG on new items that went on to earn {self.toward} changes by "
             f"{100 * best.later_change.value:+.2f} points, and on {self.base} by {100 * best.base_change.value:+.2f}."
         )
+        return finding if best.method == "dial" else f"Only reranking gains by more than chance. {finding}"
+
+    def _gains(self, method: str) -> list[Setting]:
+        """The method's settings that beat the default. Several are tried, so each is held to a stricter level."""
+        tried = [setting for setting in self.settings if setting.method == method]
+        return [s for s in tried if s.later_change.value > 0 and s.later_p_value < (1 - LEVEL) / len(tried)]
 
     @property
     def title(self) -> str:
