@@ -188,7 +188,7 @@ class Recommender:
         bare = getattr(scorer, "takes_windows", False) and not aim.steers
 
         def score(parts: list[Part]) -> None:
-            rows = np.concatenate([rows for rows, _ in parts])
+            rows = parts[0][0] if len(parts) == 1 else np.concatenate([rows for rows, _ in parts])
             queries: list[Any] = [window if bare else _query(window, aim) for _, window in parts]
             candidates = index.search(*queries) if index else Candidates(scorer(*queries), parts[0][1].items)
             work(Chunk(rows, candidates, filtered(rows, candidates)))
