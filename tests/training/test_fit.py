@@ -118,6 +118,18 @@ def test_an_item_with_no_events_is_recommended_from_its_attributes(sparse):
     assert [model.recommend([f"{aisle}-1"], k=1, allow=cold)[0].item for aisle in range(AISLES)] == cold
 
 
+def test_an_item_with_no_events_ranks_higher_where_its_attributes_go_with_popularity():
+    rng, brands = np.random.default_rng(0), ["rare", "usual", "loved"]
+    drawn = zip(rng.choice(brands, 3000, p=[0.06, 0.22, 0.72]), rng.integers(20, size=3000), strict=True)
+    events = pa.table({"session": np.arange(3000) // 5, "item": [f"{brand}-{place}" for brand, place in drawn]})
+    ids = [f"{brand}-{place}" for brand in brands for place in [*range(20), "cold"]]
+    catalogue = pa.table({"item": ids, "brand": [item.split("-")[0] for item in ids]})
+    model = goalrec.fit(goalrec.read_log(events, items=catalogue), config={"epochs": 3})
+    found = model.recommend(["usual-1"], allow=[f"{brand}-cold" for brand in brands])
+    assert [entry.item for entry in found] == ["loved-cold", "usual-cold", "rare-cold"]
+    assert found[0].score - found[2].score > 1.2  # Half the log of their brands' odds.
+
+
 def test_fitting_leaves_the_callers_random_stream_alone():
     torch.manual_seed(5)
     expected = torch.rand(3)

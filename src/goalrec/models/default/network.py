@@ -11,6 +11,7 @@ from goalrec.data.vocabulary import Schema
 from goalrec.data.windows import Window
 from goalrec.inference.scoring import Factors, ItemTables, Query, window_of
 from goalrec.models.default.blend import VOTERS, Blend, Votes
+from goalrec.models.default.cold import expected_prior
 from goalrec.models.default.config import GoalrecConfig, suggest_backbone
 from goalrec.models.default.copying import Copying
 from goalrec.models.default.encoder import Encoded, Encoder
@@ -183,4 +184,4 @@ class Goalrec(FactoredNetwork[GoalrecConfig]):
             filled = filled or [values.new_empty(len(codes), values.shape[1]) for values in slices]
             for table, values in zip(filled, slices, strict=True):
                 table[part] = values
-        return ItemTables(filled[0], blend.popularity * items.prior(codes), filled[1], near.codes, filled[2])
+        return ItemTables(filled[0], blend.popularity * expected_prior(items), filled[1], near.codes, filled[2])
