@@ -38,7 +38,9 @@ CALIBRATION_BINS = 5
 def first_dial(kind: Steering, n_objectives: int) -> Dial:
     """The setting under which training is validated."""
     weights = [1 / n_objectives if kind in ("weights", "goal") else 0.0] * n_objectives
-    return Dial(kind=kind, default_weights=weights, strengths=[1.0] * n_objectives if kind == "reward" else [])
+    if kind == "reward":
+        return Dial(kind=kind, default_weights=weights, strengths=[1.0] * n_objectives, guidance=GUIDANCES[0])
+    return Dial(kind=kind, default_weights=weights)
 
 
 def has_range(model: Recommender) -> bool:
@@ -54,7 +56,7 @@ def calibrate(model: Recommender, validation: Validation) -> Recommender:
         corners = np.eye(len(model.objectives))
         settings = [dial.default_weights, *corners.tolist(), *((corners + dial.default_weights) / 2).tolist()]
         return best_of(model, validation, "default_weights", settings)
-    return set_range(model, validation) if dial.kind == "reward" else model
+    return set_range(model, validation) if has_range(model) else model
 
 
 def best_of(model: Recommender, validation: Validation, setting: str, values: list[Any]) -> Recommender:
@@ -76,7 +78,7 @@ def set_range(model: Recommender, validation: Validation) -> Recommender:
     most = max(EARNERS[0], round(validation.effort * affordable(model, *EARNERS, cost=0.2)))
     for place, name in enumerate(objectives):
         chosen = held_out.targets[opening & (credit[held_out.targets, place] > 0)]
-        if len(chosen) >= FEWEST_IN_GROUP and has_range(model):
+        if len(chosen) >= FEWEST_IN_GROUP:
             earners[name] = Targets(model, replace(held_out, targets=chosen).sample(most))
 
     def found(name: str, **settings: Any) -> np.ndarray:
