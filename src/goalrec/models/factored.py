@@ -25,7 +25,8 @@ class FactoredNetwork[Config: NetworkConfig](Network[Config]):
         seen, codes = torch.where(known, items, 0), factors.voted.long()
         logs = F.linear(factors.state, vectors, prior).scatter_add_(1, seen, known * MASKED).log_softmax(1)
         voted = logs.gather(1, codes)
-        totals = torch.zeros_like(logs).scatter_add_(1, codes, factors.votes).gather(1, codes)
+        # The voted cells are about to be overwritten, so they can add up their own votes.
+        totals = logs.scatter_(1, codes, torch.zeros_like(voted)).scatter_add_(1, codes, factors.votes).gather(1, codes)
         counting = (totals > 0) & (voted > MASKED / 2)
         logs.scatter_(1, codes, torch.where(counting, (voted.exp() + totals + 1e-37).log(), voted))
         logs.add_(factors.offset)
